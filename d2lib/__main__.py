@@ -1,0 +1,3 @@
+from d2lib.cli import main
+
+main()

@@ -1,0 +1,107 @@
+"""RNN, GRU and LSTM from scratch, as the three functions that `train_and_predict_rnn` takes.
+
+A weight matrix is (outputs, inputs), and the gates are stacked in it in Gluon's order. One product
+then serves all gates, and the weights can be copied to and from Gluon's layers.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import mxnet as mx
+from mxnet import nd
+from mxnet.ndarray import NDArray
+
+from d2lib.errors import one_of, whole_number
+
+__all__ = ["ScratchModel", "scratch_model"]
+
+State = tuple[NDArray, ...]
+Arrays = Sequence[NDArray]
+Forward = Callable[[Arrays, State, Arrays], tuple[Arrays, State]]
+Cell = Callable[[NDArray, NDArray, State], State]
+
+
+def affine(X: NDArray, W: NDArray, b: NDArray) -> NDArray:
+    """X W^T + b. Twice to six times as fast on a CPU as `nd.dot`."""
+    return nd.FullyConnected(X, W, b, num_hidden=W.shape[0])
+
+
+# `Activation` runs vectorised kernels; `nd.tanh` and `nd.sigmoid` take ten times as long.
+tanh = partial(nd.Activation, act_type="tanh")
+sigmoid = partial(nd.Activation, act_type="sigmoid")
+
+
+def rnn_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
+    """One step. `from_input` is X W_x^T + b_x and `from_state` is H W_h^T + b_h."""
+    return (tanh(from_input + from_state),)
+
+
+def gru_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
+    """One step, from two arrays (batch, 3 * hidden): reset, update, candidate."""
+    (H,) = state
+    x_reset, x_update, x_new = nd.split(from_input, 3)
+    h_reset, h_update, h_new = nd.split(from_state, 3)
+    reset = sigmoid(x_reset + h_reset)
+    update = sigmoid(x_update + h_update)
+    candidate = tanh(x_new + reset * h_new)
+    return (candidate + update * (H - candidate),)  # update * H + (1 - update) * candidate
+
+
+def lstm_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
+    """One step, from two arrays (batch, 4 * hidden): input, forget, candidate, output."""
+    _, C = state
+    write, forget, candidate, read = nd.split(from_input + from_state, 4)
+    C = sigmoid(forget) * C + sigmoid(write) * tanh(candidate)
+    return sigmoid(read) * tanh(C), C
+
+
+def unroll(cell: Cell, inputs: Arrays, state: State, params: Arrays) -> tuple[Arrays, State]:
+    """Run `cell` over `steps` inputs (batch, vocab). Returns `steps` scores (batch, vocab)."""
+    W_x, b_x, W_h, b_h, W_out, b_out = params
+    # Only the recurrence must go step by step. The other two products are done once for all steps.
+    from_inputs = affine(nd.concat(*inputs, dim=0), W_x, b_x)  # (steps * batch, gates * hidden)
+    hiddens = []
+    for from_input in _split_steps(from_inputs, len(inputs)):
+        state = cell(from_input, affine(state[0], W_h, b_h), state)
+        hiddens.append(state[0])
+    outputs = affine(nd.concat(*hiddens, dim=0), W_out, b_out)  # (steps * batch, vocab)
+    return _split_steps(outputs, len(inputs)), state
+
+
+def _split_steps(X: NDArray, num_steps: int) -> Arrays:
+    return nd.split(X, num_steps, axis=0) if num_steps > 1 else [X]
+
+
+class ScratchModel(NamedTuple):
+    rnn: Forward
+    get_params: Callable[[], list[NDArray]]
+    init_rnn_state: Callable[[int, int, mx.Context], State]
+
+
+# The cell, its number of gates, and the number of arrays in its state.
+CELLS = {"rnn": (rnn_cell, 1, 1), "gru": (gru_cell, 3, 1), "lstm": (lstm_cell, 4, 2)}
+
+
+def scratch_model(
+    kind: str, vocab_size: int, num_hiddens: int, ctx: mx.Context | None = None
+) -> ScratchModel:
+    """`(rnn, get_params, init_rnn_state)` for the kind "rnn", "gru" or "lstm".
+
+    The parameters are `[W_x, b_x, W_h, b_h, W_out, b_out]`: weights from N(0, 0.01^2), biases 0.
+    """
+    cell, gates, state_size = CELLS[one_of("kind", kind, CELLS)]
+    V, H = whole_number("vocab_size", vocab_size), whole_number("num_hiddens", num_hiddens)
+
+    def get_params() -> list[NDArray]:
+        params = []
+        for shape in (gates * H, V), (gates * H, H), (V, H):
+            params += [nd.random.normal(0, 0.01, shape, ctx=ctx), nd.zeros(shape[0], ctx)]
+        for param in params:
+            param.attach_grad()
+        return params
+
+    def init_rnn_state(batch_size: int, num_hiddens: int, ctx: mx.Context) -> State:
+        return tuple(nd.zeros((batch_size, num_hiddens), ctx) for _ in range(state_size))
+
+    return ScratchModel(partial(unroll, cell), get_params, init_rnn_state)

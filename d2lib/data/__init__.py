@@ -1,0 +1,1 @@
+"""Reading files, vocabularies, batching and the named data sets."""

@@ -1,0 +1,86 @@
+"""The data sets that are downloaded: where they are, their hashes, and the cache."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pooch
+
+from d2lib.errors import D2libError
+
+
+@dataclass(frozen=True)
+class Download:
+    filename: str  # its name in the data folder; for a zip file, the member to take
+    url: str
+    known_hash: str
+    offline: str  # the data set to suggest when there is no network
+
+
+_D2L = "https://d2l-data.s3-accelerate.amazonaws.com"
+DOWNLOADS = {
+    "time-machine": Download(
+        "timemachine.txt",
+        f"{_D2L}/timemachine.txt",
+        "sha1:090b5e7e70c295757f55df93cb0a180b9691891a",
+        "python-docs",
+    ),
+    "shakespeare": Download(
+        "tinyshakespeare.txt",
+        "https://raw.githubusercontent.com/karpathy/char-rnn/"
+        "6f9487a6fe5b420b7ca9afb0d7c078e37c1d1b4e/data/tinyshakespeare/input.txt",
+        "sha256:86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
+        "python-docs",
+    ),
+    "tatoeba-fra": Download(
+        "fra.txt",
+        f"{_D2L}/fra-eng.zip",
+        "sha1:94646ad1522d915e7b0f9296181140edcf86a4f5",
+        "phrasebook",
+    ),
+    "airfoil": Download(
+        "airfoil_self_noise.dat",
+        f"{_D2L}/airfoil_self_noise.dat",
+        "sha1:76e5be1548fd8222e5074cf0faae75edff8cf93f",
+        "sunspots",
+    ),
+}
+
+
+def cache_folder() -> Path:
+    return Path(pooch.os_cache("d2lib"))
+
+
+def user_folder() -> Path | None:
+    """`$D2LIB_DATA`. Its files are used as they are, and nothing is ever written to it."""
+    folder = os.environ.get("D2LIB_DATA")
+    return Path(folder).expanduser() if folder else None
+
+
+def fetch(name: str) -> Path:
+    """The file of a downloaded data set: the user's copy, or else a verified one in the cache."""
+    data = DOWNLOADS[name]
+    folder = user_folder()
+    if folder and (folder / data.filename).exists():
+        return folder / data.filename
+    zipped = data.url.endswith(".zip")
+    advice = (
+        f"Save {data.url} ({'unzipped, ' if zipped else ''}as {data.filename}) in "
+        f"{folder or 'a folder and set D2LIB_DATA to it'}, "
+        f"or use the offline data set {data.offline!r}."
+    )
+    try:
+        found = pooch.retrieve(
+            data.url,
+            data.known_hash,
+            fname=data.url.rpartition("/")[2] if zipped else data.filename,
+            path=cache_folder(),
+            processor=pooch.Unzip() if zipped else None,
+        )
+    except ValueError as error:
+        raise D2libError(f"The download of {name!r} has the wrong hash. {advice}") from error
+    except OSError as error:
+        raise D2libError(f"Cannot download {name!r}. {advice}") from error
+    if zipped:
+        return next(path for path in map(Path, found) if path.name == data.filename)
+    return Path(found)

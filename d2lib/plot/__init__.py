@@ -1,0 +1,1 @@
+"""Figures. Importing these modules changes no matplotlib setting."""

@@ -1,0 +1,17 @@
+"""The look that all figures share."""
+
+from typing import Any
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Colour and dashes for the `index`-th curve, so that a grey print still tells them apart."""
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
+
+
+def plain(text: object) -> str:
+    """A user's text as a label: matplotlib would read what is between two `$` as maths."""
+    return str(text).replace("$", r"\$")

@@ -1,0 +1,298 @@
+"""The lesson on recurrent networks: train a character model, and let it write."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import mxnet as mx
+from mxnet import gluon, nd
+from mxnet.ndarray import NDArray
+
+from d2lib.cells import Arrays, Forward, State
+from d2lib.clipping import gradients_of
+from d2lib.data.sampling import count_batches, to_onehot
+from d2lib.data.vocab import Vocab, as_ids
+from d2lib.errors import InputError, positive_number, whole_number
+from d2lib.history import History, TrainResult
+from d2lib.metrics import Model, perplexity, sequence_loss
+from d2lib.prediction import as_prefixes, continue_text
+from d2lib.runtime import context_of, initialize
+from d2lib.training import MAX_TOKEN_LOSS, fit, is_report_epoch, say
+from d2lib.truncation import NextTokenTask
+from d2lib.updaters import RuleUpdater, SGDUpdater, Updater
+
+__all__ = [
+    "evaluate_rnn",
+    "predict_rnn",
+    "predict_rnn_gluon",
+    "train_and_predict_rnn",
+    "train_and_predict_rnn_gluon",
+]
+
+InitState = Callable[[int, int, mx.Context], State]
+
+
+def train_and_predict_rnn(
+    rnn: Forward,
+    get_params: Callable[[], Arrays],
+    init_rnn_state: InitState,
+    num_hiddens: int,
+    corpus_indices: Any,
+    vocab: Vocab,
+    ctx: mx.Context,
+    is_random_iter: bool,
+    num_epochs: int,
+    num_steps: int,
+    lr: float,
+    clipping_theta: float | None,
+    batch_size: int,
+    prefixes: str | Sequence[str],
+    *,
+    valid_indices: Any = None,
+    update: Callable[[Arrays], object] | None = None,
+    pred_len: int = 50,
+    plot: bool = True,
+) -> TrainResult:
+    """Train a network written from scratch by clipped SGD, printing its perplexity and samples.
+
+    Args:
+        rnn: `rnn(inputs, state, params)`, from `steps` one-hot arrays (batch, vocab) to as many
+            arrays of scores and the new state. `scratch_model` makes this and the next two.
+        get_params: Returns arrays with gradients attached. `lambda: result.params` trains on.
+        init_rnn_state: `init_rnn_state(batch_size, num_hiddens, ctx)`, a tuple of arrays.
+        is_random_iter: Shuffle the windows, each from a new state. Otherwise they follow each
+            other, and the state is carried over, detached.
+        clipping_theta: The largest norm of the mean loss's gradient; None for no clipping.
+        prefixes: Texts to continue, half-way and at the end.
+        valid_indices: Held-out ids, to report held-out perplexity too.
+        update: `update(params)` takes the place of SGD and `lr`, after clipping.
+        pred_len: How many characters to write after each prefix.
+        plot: In a notebook, draw the curves while training.
+
+    Returns:
+        `.params`, and `.losses` and `.valid_losses` in nats a token, one for each epoch.
+    """
+    num_hiddens = whole_number("num_hiddens", num_hiddens)
+    num_epochs = whole_number("num_epochs", num_epochs)
+    pred_len = whole_number("pred_len", pred_len, least=0)
+    params = list(get_params())
+    gradients_of(params)
+    task = NextTokenTask(
+        _as_model(rnn, params, len(vocab), ctx),
+        lambda rows: init_rnn_state(rows, num_hiddens, ctx),
+        as_ids(corpus_indices, len(vocab)),
+        batch_size,
+        num_steps,
+        ctx,
+        is_random_iter,
+    )
+    history = _train_and_predict(
+        task,
+        RuleUpdater(params, update) if update else SGDUpdater(params, lr),
+        lambda p: predict_rnn(p, pred_len, rnn, params, init_rnn_state, num_hiddens, vocab, ctx),
+        as_prefixes(prefixes),
+        _held_out(valid_indices, len(vocab)),
+        num_epochs,
+        clipping_theta,
+        report_period=round(num_epochs / 4),
+        sample_epochs={(num_epochs + 1) // 2, num_epochs},
+        plot=plot,
+    )
+    return TrainResult(history.losses, history, params=params)
+
+
+def train_and_predict_rnn_gluon(
+    model: gluon.Block,
+    num_hiddens: int,
+    vocab_size: int,
+    ctx: mx.Context,
+    corpus_indices: Any,
+    idx_to_char: Sequence[str],
+    char_to_idx: Mapping[str, int],
+    num_epochs: int,
+    num_steps: int,
+    lr: float,
+    clipping_theta: float | None,
+    batch_size: int,
+    pred_period: int,
+    pred_len: int,
+    prefixes: str | Sequence[str],
+    *,
+    valid_indices: Any = None,
+    reinit: bool = False,
+    plot: bool = True,
+) -> TrainResult:
+    """`train_and_predict_rnn` for any block with `RNNModel`'s interface, on consecutive windows.
+
+    Parameters without values start from N(0, 0.01^2); the others are kept unless `reinit`. It
+    reports and writes every `pred_period` epochs and at the end. The result has `.model`.
+    """
+    whole_number("num_hiddens", num_hiddens)
+    vocab_size = _checked_vocab_size(model, vocab_size, idx_to_char)
+    num_epochs = whole_number("num_epochs", num_epochs)
+    pred_period = whole_number("pred_period", pred_period)
+    pred_len = whole_number("pred_len", pred_len, least=0)
+    ctx = ctx or context_of(model)
+    task = NextTokenTask(
+        model,
+        lambda rows: model.begin_state(batch_size=rows, ctx=ctx),
+        as_ids(corpus_indices, vocab_size),
+        batch_size,
+        num_steps,
+        ctx,
+    )
+    history = _train_and_predict(
+        task,
+        SGDUpdater(model, lr),
+        lambda p: predict_rnn_gluon(p, pred_len, model, vocab_size, ctx, idx_to_char, char_to_idx),
+        as_prefixes(prefixes),
+        _held_out(valid_indices, vocab_size),
+        num_epochs,
+        clipping_theta,
+        report_period=pred_period,
+        sample_epochs={*range(0, num_epochs, pred_period), num_epochs},
+        plot=plot,
+        prepare=lambda: initialize(model, mx.init.Normal(0.01), ctx, reinit=reinit),
+    )
+    return TrainResult(history.losses, history, model=model)
+
+
+def _train_and_predict(
+    task: NextTokenTask,
+    updater: Updater,
+    predict: Callable[[str], str],
+    prefixes: list[str],
+    held_out: Any,
+    num_epochs: int,
+    clip: float | None,
+    *,
+    report_period: int,
+    sample_epochs: set[int],
+    plot: bool,
+    prepare: Callable[[], None] = lambda: None,
+) -> History:
+    count_batches(len(task.ids), task.batch_size, task.num_steps)
+    if clip is not None:
+        positive_number("clipping_theta", clip)
+    prepare()  # only now, so that a bad argument cannot cost trained weights
+
+    def validate() -> float:
+        return sequence_loss(task.model, task.begin_state, held_out, task.ctx)
+
+    def report(history: History) -> None:
+        sampling = history.epochs in sample_epochs
+        if sampling or is_report_epoch(history.epochs, num_epochs, report_period):
+            line = (
+                f"epoch {history.epochs}, perplexity {perplexity(history.losses[-1]):f}, "
+                f"time {history.seconds[-1]:.2f} sec"
+            )
+            if history.valid_losses:
+                line += f", held-out perplexity {perplexity(history.valid_losses[-1]):f}"
+            say(line)
+        for prefix in prefixes if sampling else []:
+            say(f" - {predict(prefix)}")
+
+    return fit(
+        task.loss,
+        task.batches,
+        updater,
+        num_epochs,
+        clip=clip,
+        max_loss=MAX_TOKEN_LOSS,
+        validate=None if held_out is None else validate,
+        on_epoch=report,
+        plot=plot,
+    )
+
+
+def predict_rnn(
+    prefix: str,
+    num_chars: int,
+    rnn: Forward,
+    params: Arrays,
+    init_rnn_state: InitState,
+    num_hiddens: int,
+    vocab: Vocab,
+    ctx: mx.Context,
+    *,
+    temperature: float = 0.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+) -> str:
+    """`prefix` and `num_chars` more. Without a temperature, the likeliest: see `Sampler`."""
+    model = _as_model(rnn, params, len(vocab), ctx)
+    state = init_rnn_state(1, whole_number("num_hiddens", num_hiddens), ctx)
+    tables = vocab.idx_to_token, vocab.token_to_idx
+    return continue_text(prefix, num_chars, model, state, *tables, ctx, temperature, top_k, top_p)
+
+
+def predict_rnn_gluon(
+    prefix: str,
+    num_chars: int,
+    model: gluon.Block,
+    vocab_size: int,
+    ctx: mx.Context,
+    idx_to_char: Sequence[str],
+    char_to_idx: Mapping[str, int],
+    *,
+    temperature: float = 0.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+) -> str:
+    """`predict_rnn` for a block with `RNNModel`'s interface."""
+    _checked_vocab_size(model, vocab_size, idx_to_char)
+    ctx = ctx or context_of(model)
+    state = model.begin_state(batch_size=1, ctx=ctx)
+    tables = idx_to_char, char_to_idx
+    return continue_text(prefix, num_chars, model, state, *tables, ctx, temperature, top_k, top_p)
+
+
+def evaluate_rnn(
+    corpus_indices: Any,
+    rnn: Forward,
+    params: Arrays,
+    init_rnn_state: InitState,
+    num_hiddens: int,
+    vocab: Vocab,
+    ctx: mx.Context,
+) -> float:
+    """`evaluate_loss` for a network written from scratch: nats a token on `corpus_indices`."""
+    model = _as_model(rnn, params, len(vocab), ctx)
+    ids = as_ids(corpus_indices, len(vocab))
+    return sequence_loss(model, lambda rows: init_rnn_state(rows, num_hiddens, ctx), ids, ctx)
+
+
+def _as_model(rnn: Forward, params: Arrays, vocab_size: int, ctx: mx.Context) -> Model:
+    """Give a scratch network `RNNModel`'s interface, so that one trainer serves both."""
+    for i, param in enumerate(params):
+        if ctx and param.context != ctx:
+            raise InputError(f"Parameter {i} is on {param.context}, but ctx is {ctx}.")
+
+    def model(X: NDArray, state: State) -> tuple[NDArray, State]:
+        outputs, state = rnn(to_onehot(X, vocab_size), state, params)
+        wanted = (X.shape[0], vocab_size)
+        if len(outputs) != X.shape[1] or outputs[0].shape != wanted:
+            raise InputError(
+                f"rnn must return {X.shape[1]} arrays of shape {wanted}, one for each step, and "
+                f"then the state. It returned {len(outputs)} of shape {outputs[0].shape}."
+            )
+        return nd.concat(*outputs, dim=0), state
+
+    return model
+
+
+def _held_out(valid_indices: Any, vocab_size: int) -> Any:
+    if valid_indices is None:
+        return None
+    ids = as_ids(valid_indices, vocab_size, "valid_indices")
+    if ids.ndim != 1 or len(ids) < 2:
+        raise InputError("valid_indices must be a flat sequence of at least 2 tokens.")
+    return ids
+
+
+def _checked_vocab_size(model: gluon.Block, vocab_size: int, idx_to_char: Sequence[str]) -> int:
+    vocab_size = whole_number("vocab_size", vocab_size)
+    sizes = {"idx_to_char": len(idx_to_char), "the model": getattr(model, "vocab_size", vocab_size)}
+    for name, size in sizes.items():
+        if size != vocab_size:
+            raise InputError(f"vocab_size is {vocab_size}, but {name} has {size} tokens.")
+    return vocab_size
