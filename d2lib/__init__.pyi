@@ -11,6 +11,8 @@ from .data.corpus import load_corpus as load_corpus
 from .data.corpus import load_data_time_machine as load_data_time_machine
 from .data.corpus import load_text as load_text
 from .data.corpus import split_corpus as split_corpus
+from .data.digits import load_digits as load_digits
+from .data.minibatches import Minibatches as Minibatches
 from .data.sampling import data_iter_consecutive as data_iter_consecutive
 from .data.sampling import data_iter_random as data_iter_random
 from .data.sampling import to_onehot as to_onehot
