@@ -1,0 +1,162 @@
+"""Byte-pair encoding: tokens between characters and words, learned from a text."""
+
+import heapq
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+from d2lib.data.vocab import Vocab
+from d2lib.errors import InputError, whole_number
+
+__all__ = ["BytePairEncoder"]
+
+Pair = tuple[str, str]
+
+# ASCII, general and CJK punctuation. A letter is whatever is none of these, no digit and no space:
+# `\w` would cut a Hindi or Thai word at each vowel sign.
+_MARKS = r"!-/:-@\[-`{-~\u2010-\u2027\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
+# A run of letters, digits or marks takes one space before it. Runs end after 32 characters, which
+# keeps the work linear on a text without spaces.
+_PIECE = re.compile(
+    rf" ?(?:[^\s\d{_MARKS}]{{1,32}}|\d{{1,32}}|[{_MARKS}]{{1,32}})|\s{{1,32}}(?!\S)|\s"
+)
+
+
+class BytePairEncoder:
+    """Starts from characters, and joins neighbours by a ranked list of `merges`.
+
+    No token crosses the border of a word, a number or a run of punctuation. Nothing is dropped or
+    normalised, so the tokens always join to exactly the text.
+
+    Sennrich, Haddow and Birch (2016), Neural Machine Translation of Rare Words with Subword Units.
+
+    >>> bpe = BytePairEncoder.train("low lower lowest", num_merges=3)
+    >>> bpe.merges
+    [('l', 'o'), ('lo', 'w'), (' ', 'low')]
+    >>> BytePairEncoder(bpe.merges).tokenize("slow lows")
+    ['s', 'low', ' low', 's']
+    """
+
+    def __init__(self, merges: Iterable[Sequence[str]]) -> None:
+        if not isinstance(merges, Iterable) or isinstance(merges, str):
+            raise InputError("merges must be a list of pairs. To learn them, use train(text, n).")
+        self.merges = [_checked_pair(merge) for merge in merges]
+        self._ranks: dict[Pair, int] = {}
+        for rank, pair in enumerate(self.merges):
+            self._ranks.setdefault(pair, rank)
+
+    @classmethod
+    def train(cls, text: str, num_merges: int) -> "BytePairEncoder":
+        """Merge the commonest pair `num_merges` times, or until no pair occurs twice.
+
+        Among equally common pairs the alphabetically first wins, so the result is repeatable.
+        """
+        num_merges = whole_number("num_merges", num_merges, least=0)
+        table = _PairTable(Counter(split_pieces(text)))
+        merges: list[Pair] = []
+        while len(merges) < num_merges and (pair := table.commonest()):
+            table.merge(pair)
+            merges.append(pair)
+        return cls(merges)
+
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens of `text`. A character that no merge knows stays a token of its own."""
+        tokens_of = cache(self._tokenize_piece)  # most words come again
+        return [token for piece in split_pieces(text) for token in tokens_of(piece)]
+
+    def vocab(self, text: str) -> Vocab:
+        """Ids for every character of `text` and every merged token, the commonest in `text` first.
+
+        `Vocab(bpe.tokenize(text))` would lack a token that `text` always merges further, but that
+        another text needs. Here only an unseen character becomes `<unk>`.
+        """
+        possible = [*set(text), *map("".join, self.merges)]
+        return Vocab(dict.fromkeys(possible, 0) | Counter(self.tokenize(text)))
+
+    def _tokenize_piece(self, piece: str) -> list[str]:
+        tokens = list(piece)
+        while ranks := [self._ranks[pair] for pair in _pairs(tokens) if pair in self._ranks]:
+            tokens = merge_pair(tokens, self.merges[min(ranks)])  # in the order they were learned
+        return tokens
+
+    def __repr__(self) -> str:
+        return f"BytePairEncoder({len(self.merges)} merges)"
+
+
+def split_pieces(text: str) -> Iterator[str]:
+    """The stretches that merges stay inside.
+
+    >>> list(split_pieces("x = len(ab)"))
+    ['x', ' =', ' len', '(', 'ab', ')']
+    """
+    if not isinstance(text, str):
+        raise InputError(f"The text must be a string, not {type(text).__name__}.")
+    return (match[0] for match in _PIECE.finditer(text))
+
+
+def merge_pair(tokens: Sequence[str], pair: Pair) -> list[str]:
+    """Join each occurrence of `pair`, from left to right.
+
+    >>> merge_pair(["a", "a", "a"], ("a", "a"))
+    ['aa', 'a']
+    """
+    left, right = pair
+    merged: list[str] = []
+    for token in tokens:
+        if token == right and merged and merged[-1] == left:
+            merged[-1] = left + right
+        else:
+            merged.append(token)
+    return merged
+
+
+def _pairs(tokens: Sequence[str]) -> Iterator[Pair]:
+    return zip(tokens, tokens[1:])
+
+
+def _checked_pair(merge: object) -> Pair:
+    match merge:
+        case [str(left), str(right)] if left and right:
+            return left, right
+    raise InputError(f"A merge must be a pair of non-empty strings, not {merge!r}.")
+
+
+class _PairTable:
+    """How often each pair occurs. A merge recounts only the words that hold its pair."""
+
+    def __init__(self, pieces: Counter[str]) -> None:
+        self.words = [list(piece) for piece in pieces]
+        self.weights = list(pieces.values())
+        self.counts: defaultdict[Pair, int] = defaultdict(int)
+        self.holders: defaultdict[Pair, set[int]] = defaultdict(set)
+        for i in range(len(self.words)):
+            self._add(i)
+        self.heap = [(-count, pair) for pair, count in self.counts.items() if count > 1]
+        heapq.heapify(self.heap)
+
+    def commonest(self) -> Pair | None:
+        while self.heap:
+            negative_count, pair = heapq.heappop(self.heap)
+            if -negative_count == self.counts[pair]:  # else the entry is out of date
+                return pair
+        return None
+
+    def merge(self, pair: Pair) -> None:
+        before: dict[Pair, int] = {}
+        for i in self.holders.pop(pair):
+            for old in _pairs(self.words[i]):
+                before.setdefault(old, self.counts[old])
+                self.counts[old] -= self.weights[i]
+            self.words[i] = merge_pair(self.words[i], pair)
+            for new in _pairs(self.words[i]):
+                before.setdefault(new, self.counts[new])
+            self._add(i)
+        for touched, count in before.items():
+            if 1 < self.counts[touched] != count:
+                heapq.heappush(self.heap, (-self.counts[touched], touched))
+
+    def _add(self, i: int) -> None:
+        for pair in _pairs(self.words[i]):
+            self.counts[pair] += self.weights[i]
+            self.holders[pair].add(i)
