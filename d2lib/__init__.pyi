@@ -45,6 +45,9 @@ from .fused import RNNModel as RNNModel
 from .fused import rnn_layer as rnn_layer
 from .history import History as History
 from .history import TrainResult as TrainResult
+from .language import LanguageModel as LanguageModel
+from .language import load_language_model as load_language_model
+from .language import train_language_model as train_language_model
 from .metrics import evaluate_loss as evaluate_loss
 from .metrics import perplexity as perplexity
 from .metrics import token_losses as token_losses

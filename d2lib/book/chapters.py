@@ -1,0 +1,64 @@
+"""Where the chapters are, what they hold, and copying them for a learner."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from d2lib.errors import InputError
+
+PACKAGE = Path(__file__).resolve().parent.parent
+
+# The number of each part's first chapter.
+PARTS = {
+    1: "Recurrent networks",
+    9: "Optimization",
+    12: "Translation and attention",
+    17: "Modern language models",
+    20: "In practice",
+}
+CHECK_CALL = re.compile(r"""\bcheck\(\s*["']([^"']+)["']""")
+
+
+def book_root() -> Path:
+    """The folder with `chapters/` and `docs/`: the package in a wheel, its parent in a clone."""
+    return PACKAGE if (PACKAGE / "chapters").is_dir() else PACKAGE.parent
+
+
+def chapter_paths(root: Path | None = None) -> list[Path]:
+    """All chapters, in reading order."""
+    return sorted(((root or book_root()) / "chapters").glob("[0-9][0-9]_*.ipynb"))
+
+
+def select_chapters(names: Sequence[str], chapters: list[Path]) -> list[Path]:
+    """The chapters that `names` mean: `5`, `bptt`, `05_bptt` or its path. No names mean all."""
+    chosen = set()
+    for name in names:
+        key = Path(name).name.removesuffix(".ipynb").zfill(2)
+        matches = [path for path in chapters if key in (path.stem, path.stem[:2], path.stem[3:])]
+        if not matches:
+            known = ", ".join(path.stem for path in chapters)
+            raise InputError(f"There is no chapter {name!r}. The chapters are {known}.")
+        chosen.update(matches)
+    return sorted(chosen) or chapters
+
+
+def part_of(chapter: Path) -> str:
+    number = int(chapter.stem[:2])
+    return PARTS[max((first for first in PARTS if first <= number), default=1)]
+
+
+def copy_chapters(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Copy the notebooks into `folder`. Returns the new files, and those that were there."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder for the notebooks.")
+    folder.mkdir(parents=True, exist_ok=True)
+    copied, kept = [], []
+    for chapter in chapter_paths():
+        target = folder / chapter.name
+        try:
+            with target.open("xb") as file:
+                file.write(chapter.read_bytes())
+            copied.append(target)
+        except FileExistsError:
+            kept.append(target)
+    return copied, kept

@@ -1,0 +1,1 @@
+"""Exercises that check themselves. Each topic's module lists its own in `EXERCISES`."""

@@ -1,0 +1,98 @@
+"""Compare and print results by their content, whichever containers hold it."""
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from mxnet.ndarray import NDArray
+
+LONGEST_TEXT = 600  # characters of one printed value
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The result of a function that raised `error`."""
+
+    error: BaseException
+
+
+def content(value: Any) -> Any:
+    """A copy of `value` in which all sequences and arrays are lists of Python numbers.
+
+    Reading an array also brings out any error that MXNet has deferred.
+    """
+    if isinstance(value, NDArray):
+        return value.asnumpy().tolist()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: content(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | Iterator):
+        return [content(item) for item in value]
+    return set(value) if isinstance(value, Set) else value
+
+
+def agree(expected: Any, actual: Any, rtol: float, atol: float) -> bool:
+    """Whether two results of `content` are equal, up to rounding."""
+    if isinstance(expected, Raised) and isinstance(actual, Raised):
+        return type(expected.error) is type(actual.error)
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        return expected.keys() == actual.keys() and all(
+            agree(expected[key], actual[key], rtol, atol) for key in expected
+        )
+    if isinstance(expected, list) and isinstance(actual, list):
+        return len(expected) == len(actual) and all(
+            agree(a, b, rtol, atol) for a, b in zip(expected, actual)
+        )
+    expected, actual = _scalar(expected), _scalar(actual)
+    if isinstance(expected, Number) and isinstance(actual, Number):
+        return _close(expected, actual, rtol, atol)
+    return type(expected) is type(actual) and bool(expected == actual)
+
+
+def _close(expected: Any, actual: Any, rtol: float, atol: float) -> bool:
+    if isinstance(expected, int) or not np.isfinite(expected):  # counts and ids are exact
+        rtol = 0
+    both_nan = expected != expected and actual != actual
+    return both_nan or expected == actual or abs(expected - actual) <= atol + rtol * abs(expected)
+
+
+def _scalar(value: Any) -> Any:
+    """MXNet's sums and norms have shape (1,), which is as good as a number."""
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def shape_of(value: Any) -> tuple[int, ...] | None:
+    """The shape of a number or of evenly nested lists of numbers, else None."""
+    if isinstance(value, Number):
+        return ()
+    if not isinstance(value, list):
+        return None
+    shapes = {shape_of(item) for item in value} or {()}
+    inner = shapes.pop()
+    return None if shapes or inner is None else (len(value), *inner)
+
+
+def show(value: Any) -> str:
+    """`value` on one line. A parameter is shown with its gradient."""
+    text = _text(value)
+    return text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + " ..."
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, NDArray) and value.grad is not None:
+        return f"{_text(content(value))} with .grad {_text(value.grad)}"
+    if isinstance(value, NDArray | np.ndarray | np.generic):
+        return _text(content(value))
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(_text, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {_text(item)}" for key, item in value.items()) + "}"
+    if callable(value) and hasattr(value, "__name__"):
+        return f"the function {value.__name__}"
+    return " ".join(repr(value).splitlines())
