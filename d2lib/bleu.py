@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -205,7 +205,7 @@ def _split_characters(text: str) -> list[str]:
     return list("".join(text.lower().split()))
 
 
-_TOKENIZERS = {
+_TOKENIZERS: dict[str, Callable[[str], list[str]]] = {
     "13a": _split_13a,
     "zh": _split_chinese,
     "char": _split_characters,

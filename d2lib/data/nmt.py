@@ -115,7 +115,7 @@ class PairBatches:
         if self.bucket:  # the sort is stable, so pairs of equal lengths stay shuffled
             order.sort(key=lambda i: (len(self._targets[i]), len(self._sources[i])))
         width = 1 if self.bucket else self.max_len
-        for batch in ordered(len(self)):
+        for batch in ordered(len(self)) if self.bucket else range(len(self)):
             rows = order[batch * self.batch_size : (batch + 1) * self.batch_size]
             yield (
                 *_padded([self._sources[i] for i in rows], self.src_vocab, width, self.ctx),

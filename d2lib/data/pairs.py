@@ -1,6 +1,7 @@
 """Sentence pairs: reading them as users save them, and splitting them without a leak."""
 
 import random
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -59,14 +60,15 @@ def _tidy(text: str) -> str:
 
 def _read_columns(path: Source, encoding: str | None) -> list[Pair]:
     pairs = []
-    for number, line in enumerate(read_lines(path, encoding), start=1):
-        columns = [_tidy(column) for column in line.split("\t")]
+    rows = _unquoted([line.split("\t") for line in read_lines(path, encoding)])
+    for number, row in enumerate(rows, start=1):
+        columns = [_tidy(cell) for cell in row]
         if not any(columns):
             continue
         where = f"{path}, line {number}"
         if len(columns) == 1:
             raise InputError(
-                f"{where} has no tab: {line[:40]!r}. "
+                f"{where} has no tab: {row[0][:40]!r}. "
                 "Each line needs a sentence, a tab and its translation."
             )
         if not all(columns[:2]):
@@ -78,6 +80,17 @@ def _read_columns(path: Source, encoding: str | None) -> list[Pair]:
             )
         pairs.append((columns[0], columns[1]))
     return pairs
+
+
+def _unquoted(rows: list[list[str]]) -> list[list[str]]:
+    """Undo a spreadsheet's quoting, if that explains every `"` in the file.
+
+    Elsewhere quotes belong to the sentences, and the `csv` module would swallow them.
+    """
+    quoted = [cell for row in rows for cell in row if '"' in cell]
+    if not quoted or not all(re.fullmatch(r'"(?:[^"]|"")*"', cell) for cell in quoted):
+        return rows
+    return [[c[1:-1].replace('""', '"') if '"' in c else c for c in row] for row in rows]
 
 
 def _read_aligned(source: Source, target: Source, encoding: str | None) -> list[Pair]:

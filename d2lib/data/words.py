@@ -95,9 +95,9 @@ class TextStyle:
                     spellings[token.lower()][token] += 1
             for left, right in zip(pieces, pieces[1:]):
                 vote = 1 if left.end() == right.start() else -1
-                if left[0][-1].isalnum() and _is_symbol(right[0]):
+                if _is_symbol(right[0]) and not _is_symbol(left[0]):
                     before[right[0][0]] += vote
-                elif right[0][0].isalnum() and _is_symbol(left[0]):
+                elif _is_symbol(left[0]) and not _is_symbol(right[0]):
                     after[left[0][0]] += vote
         usual = {token: seen.most_common(1)[0][0] for token, seen in spellings.items()}
         return cls(
