@@ -1,0 +1,1 @@
+"""The update rules. `d2lib.optim` gathers them all."""
