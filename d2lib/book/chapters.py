@@ -1,8 +1,10 @@
-"""Where the chapters are, what they hold, and copying them for a learner."""
+"""Where the chapters are, and copying them for a learner. None of this needs Jupyter."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from d2lib.errors import InputError
 
@@ -17,6 +19,7 @@ PARTS = {
     20: "In practice",
 }
 CHECK_CALL = re.compile(r"""\bcheck\(\s*["']([^"']+)["']""")
+SOLUTION = re.compile(r"\s*<details><summary>Solution</summary>.*?</details>", re.DOTALL)
 
 
 def book_root() -> Path:
@@ -47,18 +50,43 @@ def part_of(chapter: Path) -> str:
     return PARTS[max((first for first in PARTS if first <= number), default=1)]
 
 
-def copy_chapters(folder: Path) -> tuple[list[Path], list[Path]]:
+def code_cells(notebook: Any) -> list[Any]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def title_of(notebook: Any) -> str:
+    """The first top-level heading, or "" if there is none."""
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    heading = re.search(r"(?m)^# (.+)", prose)
+    return heading[1].strip() if heading else ""
+
+
+def exercises_in(notebook: Any) -> list[str]:
+    """The names that the notebook's code passes to `check`, in order."""
+    code = "\n".join(cell.source for cell in code_cells(notebook))
+    return list(dict.fromkeys(CHECK_CALL.findall(code)))
+
+
+def copy_chapters(folder: Path, *, solutions: bool = True) -> tuple[list[Path], list[Path]]:
     """Copy the notebooks into `folder`. Returns the new files, and those that were there."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the notebooks.")
     folder.mkdir(parents=True, exist_ok=True)
     copied, kept = [], []
     for chapter in chapter_paths():
-        target = folder / chapter.name
+        target, data = folder / chapter.name, chapter.read_bytes()
         try:
             with target.open("xb") as file:
-                file.write(chapter.read_bytes())
+                file.write(data if solutions else _without_solutions(data))
             copied.append(target)
         except FileExistsError:
             kept.append(target)
     return copied, kept
+
+
+def _without_solutions(data: bytes) -> bytes:
+    notebook = json.loads(data)
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "markdown":
+            cell["source"] = SOLUTION.sub("", "".join(cell["source"])).splitlines(keepends=True)
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()

@@ -71,7 +71,7 @@ def draw_diagram(
 
 def _draw_box(axes: Axes, x: float, y: float, label: str, colour: str = "blue") -> FancyBboxPatch:
     text = axes.text(x, y, label, ha="center", va="center", fontsize=10, color="black")
-    width, height = text.get_window_extent().size / axes.figure.dpi
+    width, height = (pixels / axes.figure.dpi for pixels in text.get_window_extent().size)
     width, height = max(width + 0.2, 0.36), max(height + 0.14, 0.34)
     edge = BOX_COLOURS.get(colour, "none")
     patch = FancyBboxPatch(

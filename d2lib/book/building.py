@@ -1,0 +1,118 @@
+"""Execute the chapters, and turn them into a static site."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+from nbformat import NotebookNode
+
+from d2lib.book.cache import OutputCache, digest_of
+from d2lib.book.chapters import PACKAGE, book_root, chapter_paths, select_chapters
+from d2lib.book.execution import NotebookError, execute
+from d2lib.book.notebooks import read_notebook
+from d2lib.book.pages import write_pages
+from d2lib.book.publishing import check_destination, publish
+from d2lib.book.reference import write_reference
+from d2lib.errors import D2libError, InputError, positive_number
+
+SITE_PACKAGES = ("sphinx", "myst-nb", "furo", "sphinx-copybutton", "sphinx-mathjax-offline")
+
+Report = Callable[[str], None]
+
+
+def build_book(
+    names: Sequence[str],
+    out: Path,
+    *,
+    seconds: float,
+    report: Report,
+    strict: bool = False,
+    root: Path | None = None,
+    work: Path = Path("build/book"),
+) -> Path:
+    """Run the chapters `names` (none means all), write the site to `out`, and return its index.
+
+    Args:
+        names: Chapters to run. The others appear with their cached outputs, or without any.
+        out: The site's folder.
+        seconds: The time limit of one chapter.
+        report: Receives a line of progress at a time.
+        strict: Fail on Sphinx's warnings, such as a broken link.
+        root: The folder that holds `chapters/` and `docs/`.
+        work: Where the cache and the intermediate files go.
+    """
+    root = root or book_root()
+    seconds = positive_number("The time limit", seconds)
+    tools = [version(package) for package in SITE_PACKAGES]  # a missing one shows before any work
+    paths = chapter_paths(root)
+    chosen = select_chapters(names, paths)
+    check_destination(out)
+    if out.resolve().is_relative_to(work.resolve()):
+        raise InputError(f"{work} holds the build's own files. Name another folder with --out.")
+    notebooks = {path: read_notebook(path) for path in paths}
+
+    work.mkdir(parents=True, exist_ok=True)
+    with FileLock(work / "lock"):
+        cache = OutputCache(work / "outputs")
+        unrun = set()
+        for path, notebook in notebooks.items():
+            if path in chosen:
+                run_chapter(path.stem, notebook, cache, seconds, report)
+            elif not cache.restore(path.stem, notebook):
+                unrun.add(path)
+
+        source = work / "source"
+        shutil.rmtree(source, ignore_errors=True)
+        write_pages(source, root, notebooks, unrun)
+        write_reference(source / "api")
+        warnings = _run_sphinx(work, repr([tools, digest_of(source), digest_of(PACKAGE)]), report)
+        for warning in warnings:
+            report(warning.removeprefix(f"{source.resolve()}/"))
+        if strict and warnings:
+            raise D2libError(f"Sphinx gave {len(warnings)} lines of warnings, shown above.")
+        publish(work / "html", out)
+    return out / "index.html"
+
+
+def run_chapter(
+    name: str, notebook: NotebookNode, cache: OutputCache, seconds: float, report: Report
+) -> None:
+    """Fill in the outputs of `notebook`, from the cache if it can."""
+    if cache.restore(name, notebook):
+        report(f"{name}: unchanged")
+        return
+    start = time.monotonic()
+    try:
+        execute(notebook, seconds)
+    except NotebookError as error:
+        first_line = notebook.cells[error.index].source.strip().partition("\n")[0]
+        place = f"cell {error.index + 1} (`{first_line}`)"
+        raise D2libError(f"Chapter {name} failed in {place}: {error.reason}") from None
+    cache.store(name, notebook)
+    report(f"{name}: ran in {time.monotonic() - start:.0f} s")
+
+
+def _run_sphinx(work: Path, key: str, report: Report) -> list[str]:
+    """Turn `work/source` into `work/html`, unless that was done for `key`. Returns the warnings.
+
+    It always starts afresh: an incremental build keeps removed pages and forgets old warnings.
+    """
+    stamp, log, html = work / "html.key", work / "warnings.txt", work / "html"
+    if not (html.is_dir() and log.exists() and stamp.exists() and stamp.read_text() == key):
+        report("writing the site")
+        stamp.unlink(missing_ok=True)
+        for folder in html, work / "doctrees", work / "jupyter_execute":
+            shutil.rmtree(folder, ignore_errors=True)
+        command = [sys.executable, "-m", "sphinx", "-q", "--no-color", "-b", "html", "-w", str(log)]
+        command += ["-c", str(PACKAGE / "book"), "-d", str(work / "doctrees")]
+        result = subprocess.run([*command, work / "source", html], capture_output=True, text=True)
+        if result.returncode:
+            report(result.stderr)
+            raise D2libError("Sphinx failed, for the reason above.")
+        stamp.write_text(key)
+    return log.read_text("utf-8").splitlines()

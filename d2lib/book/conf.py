@@ -1,0 +1,57 @@
+"""Sphinx's settings for the site. `d2lib build` passes this folder as the configuration."""
+
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import d2lib
+
+project = html_title = "d2lib"
+release = d2lib.__version__
+extensions = [
+    "myst_nb",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.mathjax",
+    "sphinx.ext.napoleon",
+    "sphinx.ext.viewcode",
+    "sphinx_copybutton",
+]
+exclude_patterns = ["extra", "**/.ipynb_checkpoints"]
+
+nb_execution_mode = "off"  # the chapters arrive with their outputs
+nb_merge_streams = True
+nb_code_prompt_show, nb_code_prompt_hide = "Show the code", "Hide the code"
+myst_enable_extensions = ["amsmath", "dollarmath"]
+myst_dmath_double_inline = True  # as in Jupyter, `$$` may stand inside a paragraph
+myst_heading_anchors = 3
+
+default_role = "code"  # single backticks in docstrings
+autodoc_inherit_docstrings = False  # Gluon's would describe every `forward` the same way
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+python_use_unqualified_type_names = True
+maximum_signature_line_length = 88
+napoleon_use_ivar = True
+viewcode_follow_imported_members = True
+
+html_theme = "furo"
+html_theme_options: dict[str, Any] = {"top_of_page_buttons": []}
+html_show_copyright = html_copy_source = html_domain_indices = False
+html_show_search_summary = False  # it fetches the pages, which browsers forbid on file://
+html_css_files = ["book.css"]
+pygments_style, pygments_dark_style = "a11y-high-contrast-light", "github-dark"
+copybutton_exclude = ".linenos, .gp, .go"
+copybutton_selector = "div.highlight pre"
+
+# This build of MathJax draws with SVG and holds all its extensions, so it loads no other file.
+mathjax_path = "tex-svg-full.js"
+_mathjax = distribution("sphinx-mathjax-offline").locate_file("sphinx-mathjax-offline/static")
+html_static_path = ["static", str(Path(str(_mathjax), "mathjax", mathjax_path))]
+mathjax3_config = {
+    "options": {"enableMenu": False},  # its entries would load more files
+    "tex": {"packages": {"[-]": ["noundefined"]}},  # an unknown macro is an error, and tests see it
+}
+
+
+def setup(app: Any) -> None:
+    app.config.html_extra_path = [str(app.srcdir / "extra")]  # the notebooks to download

@@ -1,0 +1,102 @@
+"""Run a notebook in a clean kernel, within a time limit, and leave nothing behind."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbconvert.preprocessors import ExecutePreprocessor
+from nbformat import NotebookNode
+
+from d2lib.errors import D2libError
+
+
+class NotebookError(D2libError):
+    """The notebook stopped at `cells[index]`."""
+
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(index, reason)
+        self.index, self.reason = index, reason
+
+
+def execute(notebook: NotebookNode, seconds: float, *, grading: bool = False) -> None:
+    """Run `notebook` in an empty folder and fill in its outputs, or raise `NotebookError`.
+
+    The limit is for all cells together. With `grading`, a cell's error does not stop the run, and
+    outputs are dropped: an endless loop that prints would fill the memory.
+    """
+    with tempfile.TemporaryDirectory(prefix="d2lib-", ignore_cleanup_errors=True) as scratch:
+        _Executor(Path(scratch), seconds, grading).preprocess(notebook)
+
+
+class _Executor(ExecutePreprocessor):
+    def __init__(self, scratch: Path, seconds: float, grading: bool) -> None:
+        super().__init__(
+            allow_errors=grading,
+            record_timing=False,
+            coalesce_streams=True,
+            shutdown_kernel="immediate",
+            extra_arguments=["--InlineBackend.figure_formats=retina"],
+        )
+        self.scratch, self.seconds, self.grading = scratch, seconds, grading
+        self.out_of_time = False
+
+    def create_kernel_manager(self) -> AsyncKernelManager:
+        # With no folders to search, the only kernel is this Python, the one that has d2lib.
+        self.km = AsyncKernelManager(
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            transport="ipc",  # sockets in the private scratch folder, and no open port
+            connection_file=str(self.scratch / "kernel.json"),
+        )
+        return self.km
+
+    @contextlib.contextmanager
+    def setup_kernel(self, **options: Any) -> Any:
+        folder = self.scratch / "work"
+        folder.mkdir()
+        environment = os.environ | {
+            "IPYTHONDIR": str(self.scratch / "ipython"),  # none of the user's start-up scripts
+            "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+            "TMPDIR": str(self.scratch),
+        }
+        silent = subprocess.DEVNULL
+        with super().setup_kernel(cwd=str(folder), env=environment, stdout=silent, stderr=silent):
+            group = self.km.provisioner.pgid  # type: ignore[union-attr]
+
+            def expire() -> None:
+                self.out_of_time = True
+                _kill(group)
+
+            # nbconvert's own timeout is for each cell, and a flood of output can delay it.
+            timer = threading.Timer(min(self.seconds, threading.TIMEOUT_MAX), expire)
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+                _kill(group)  # with the processes that cells started
+
+    def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> Any:
+        try:
+            return super().preprocess_cell(cell, resources, index)
+        except CellExecutionError as error:
+            reason = f"{error.ename}: {error.evalue}".rstrip(": ")
+        except DeadKernelError:
+            late = f"the time limit of {self.seconds:g} s ran out"
+            reason = late if self.out_of_time else "the kernel died"
+        raise NotebookError(index, reason)
+
+    def output(self, *arguments: Any, **options: Any) -> NotebookNode | None:
+        return None if self.grading else super().output(*arguments, **options)
+
+
+def _kill(process_group: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # it has ended already
+        os.killpg(process_group, signal.SIGKILL)

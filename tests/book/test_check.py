@@ -1,0 +1,148 @@
+"""`check`, `show_source` and `draw_diagram`, as a learner meets them."""
+
+import sys
+from collections import Counter
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from mxnet import nd
+
+import d2lib
+from d2lib.exercises.checking import judge
+from d2lib.exercises.exercise import Exercise, normal
+from d2lib.exercises.values import agree, content
+
+ROW_SUMS = Exercise(
+    name="row_sums",
+    solution=lambda X: X.sum(axis=1),
+    cases=lambda rng: ({"X": normal(rng, size, size + 1)} for size in (1, 2, 3, 9)),
+    mistakes={"columns": lambda X: X.sum(axis=0), "means": lambda X: X.mean(axis=1)},
+)
+
+
+def destroys_its_input(X):
+    sums = X.sum(axis=1)
+    X[:] = 0
+    return sums
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda X: nd.dot(X, nd.ones(X.shape[1])),
+        lambda X: X.asnumpy().astype("float64").sum(1),
+        lambda X: [row.sum() for row in X],
+        lambda X: (sum(row) for row in X.asnumpy().tolist()),
+        destroys_its_input,
+    ],
+)
+def test_any_correct_answer_passes(answer):
+    assert judge(ROW_SUMS, answer)
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (lambda X: X.sum(axis=1) + 0.01, "failed 4 of 4"),
+        (lambda X: X.sum(axis=1) * np.nan, "Actual:   [nan]"),
+        (lambda X: X.sum(axis=1, keepdims=True)[:, :, None], "should be (1,), and is (1, 1, 1)"),
+        (lambda X: X.shape and None, "Is a `return` missing?"),
+        (lambda X: "passed", "Actual:   'passed'"),
+        (lambda: 0, "raised TypeError"),
+        (lambda X: nd.dot(X, X), "dot shape error"),
+        (lambda X: sys.exit(), "raised SystemExit"),
+        (lambda X: X.total(), "X.total()"),
+    ],
+)
+def test_an_unknown_mistake_is_explained_and_not_named(answer, words):
+    verdict = judge(ROW_SUMS, answer)
+    assert (verdict.status, verdict.mistake) == ("failed", None)
+    assert words in verdict.report
+
+
+def test_the_report_shows_the_smallest_failing_input():
+    report = judge(ROW_SUMS, lambda X: X.sum(axis=1) * (len(X) == 1)).report
+    X = ROW_SUMS.fresh_cases()[1]["X"].asnumpy().astype(float).round(2)
+    assert f"X = {X.tolist()}\nExpected: {X.sum(1).round(2).tolist()}\nActual:" in report
+
+
+def test_a_mistake_is_named_in_other_words_and_beside_a_second_flaw():
+    def answer(X):
+        assert len(X) > 1
+        return [sum(row) / len(row) for row in X.asnumpy()]
+
+    assert judge(ROW_SUMS, answer).mistake == "means"
+
+
+def test_an_empty_body_is_not_attempted():
+    def passes(X):
+        pass
+
+    def only_says(X):
+        """Sum the rows."""
+
+    for stub in passes, only_says:
+        assert judge(ROW_SUMS, stub).status == "not attempted"
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "same"),
+    [
+        ({("a", "b"): 2}, Counter([("a", "b")] * 2), True),
+        ({"a": 1}, {"a": 1, "b": 1}, False),
+        (2.5, nd.array([2.5]), True),
+        (100_000, 100_001, False),
+        (-np.inf, -np.inf, True),
+        (np.inf, 1.0, False),
+        (["a", "b"], "ab", False),
+        ([], None, False),
+    ],
+)
+def test_results_are_compared_by_content(expected, actual, same):
+    assert agree(content(expected), content(actual), 1e-4, 1e-5) == same
+
+
+def test_checking_leaves_the_random_state_alone():
+    def draws():
+        return np.random.rand(), nd.random.uniform().asscalar()
+
+    before = draws()
+    d2lib.set_seed(0)
+    d2lib.check("grad_clipping", d2lib.grad_clipping)
+    assert draws() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("grad_cliping", print), "Did you mean 'grad_clipping'"),
+        (("grad_clipping", 3.0), "without calling it"),
+        ((print, "grad_clipping"), "name comes first"),
+    ],
+)
+def test_a_wrong_call_says_how_to_call(arguments, words):
+    with pytest.raises(d2lib.InputError, match=words):
+        d2lib.check(*arguments)
+
+
+def test_show_source_prints_outside_a_notebook(capsys):
+    d2lib.show_source(d2lib.try_gpu, d2lib.Vocab.to_tokens)
+    out = capsys.readouterr().out
+    assert out.startswith("def try_gpu(") and "\ndef to_tokens(" in out
+    with pytest.raises(d2lib.InputError, match="no Python source for len"):
+        d2lib.show_source(len)
+
+
+def test_a_diagram_fits_its_boxes_around_their_labels():
+    boxes = {"a": (0, 0, "a rather long label"), "b": (2, 1, "$h_t$\nnext", "green")}
+    axes = d2lib.draw_diagram(boxes, [("a", "b", "$W$"), ("b", "a", "", 0.3)])
+    axes.figure.canvas.draw()
+    assert len(axes.patches) == 4
+    for patch, text in zip(axes.patches[:2], axes.texts):
+        box = patch.get_window_extent()
+        assert all(box.contains(*corner) for corner in text.get_window_extent().corners())
+        assert all(axes.figure.bbox.contains(*corner) for corner in box.corners())
+    plt.close(axes.figure)
+    with pytest.raises(d2lib.InputError, match="must be one of a, b, not 'c'"):
+        d2lib.draw_diagram(boxes, [("a", "c")])
