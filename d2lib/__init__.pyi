@@ -48,6 +48,7 @@ from .data.regression import load_sunspots as load_sunspots
 from .data.sampling import data_iter_consecutive as data_iter_consecutive
 from .data.sampling import data_iter_random as data_iter_random
 from .data.sampling import to_onehot as to_onehot
+from .data.series import load_series as load_series
 from .data.tables import Table as Table
 from .data.tables import read_table as read_table
 from .data.vocab import Vocab as Vocab
@@ -65,6 +66,14 @@ from .errors import D2libError as D2libError
 from .errors import DivergenceError as DivergenceError
 from .errors import InputError as InputError
 from .exercises.checking import check as check
+from .forecasting.backtesting import Backtest as Backtest
+from .forecasting.backtesting import backtest as backtest
+from .forecasting.backtesting import path_quantiles as path_quantiles
+from .forecasting.deepar import DeepAR as DeepAR
+from .forecasting.distributions import Gaussian as Gaussian
+from .forecasting.distributions import StudentT as StudentT
+from .forecasting.forecaster import sample_paths as sample_paths
+from .forecasting.forecaster import train_forecaster as train_forecaster
 from .fused import RNNModel as RNNModel
 from .fused import rnn_layer as rnn_layer
 from .gradients.adversarial import adversarial_inputs as adversarial_inputs
@@ -134,6 +143,7 @@ from .plot.attribution import show_attributions as show_attributions
 from .plot.contours import animate_trace_2d as animate_trace_2d
 from .plot.contours import show_trace_2d as show_trace_2d
 from .plot.diagram import draw_diagram as draw_diagram
+from .plot.fans import fan_chart as fan_chart
 from .plot.heatmaps import show_attention as show_attention
 from .plot.lines import plot_lines as plot_lines
 from .plot.lines import plt as plt

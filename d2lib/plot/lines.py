@@ -20,6 +20,8 @@ __all__ = ["plot_lines", "plt", "semilogy", "set_figsize", "use_svg_display"]
 
 Size = tuple[float, float]
 
+PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
 
 def use_svg_display() -> None:
     """Show a notebook's figures as SVG. Elsewhere this does nothing."""
@@ -42,13 +44,13 @@ def _checked_size(figsize: Size) -> Size:
     return positive_number("The width", figsize[0]), positive_number("The height", figsize[1])
 
 
-def check_figure_path(path: Source | None) -> None:
+def check_figure_path(path: Source | None, suffixes: Sequence[str] = PICTURES) -> None:
     """Refuse a file that cannot be saved, before the work that the figure shows."""
     if path is None:
         return
     path = Path(path).expanduser()
-    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg") or path.is_dir():
-        raise InputError(f"A figure's path must name a .png, .svg, .pdf or .jpg file, not {path}.")
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise InputError(f"A figure's path must name a {' or '.join(suffixes)} file, not {path}.")
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} to save the figure in.")
 

@@ -17,9 +17,13 @@ def in_notebook() -> bool:
 
 
 class LiveCurve:
-    """Redraws one output in place, so the saved notebook holds a single figure."""
+    """Redraws one output in place, so the saved notebook holds a single figure.
 
-    def __init__(self, history: History, enabled: bool = True) -> None:
+    With `keep=False` it is wiped at the end, for a trainer that then draws a figure of its own.
+    """
+
+    def __init__(self, history: History, enabled: bool = True, *, keep: bool = True) -> None:
+        self.keep = keep
         self.history, self.enabled = history, enabled and in_notebook()
         self.output: Any = None
         self.drawn_at = time.monotonic()
@@ -28,7 +32,10 @@ class LiveCurve:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._draw()
+        if self.keep:
+            self._draw()
+        elif self.output is not None:
+            self.output.update({"text/plain": ""}, raw=True)
 
     def update(self) -> None:
         if time.monotonic() - self.drawn_at >= SECONDS_BETWEEN_DRAWINGS:
