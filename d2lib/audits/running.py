@@ -1,0 +1,116 @@
+"""`audit`: run every check on a model, and leave the model as it was."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import mxnet as mx
+import numpy as np
+from mxnet import gluon, nd
+
+from d2lib.audits.checks import Checks
+from d2lib.audits.interfaces import interface_of
+from d2lib.audits.report import QUESTIONS, AuditReport, Finding
+from d2lib.errors import positive_number, whole_number
+from d2lib.runtime import context_of, initialize
+
+__all__ = ["audit"]
+
+MOST_IDS = 10  # small ids are easy to read in a report
+
+
+def audit(
+    model: gluon.Block,
+    *,
+    interface: str | None = None,
+    max_steps: int = 6,
+    tolerance: float = 1e-4,
+    seed: int = 0,
+) -> AuditReport:
+    """Look for the faults that let a sequence model train without an error, and be wrong.
+
+    Does it return usable scores? Does it see the future? Does padding matter? Does a batch equal
+    its samples? Does step by step equal all at once? Does every parameter get a gradient?
+
+    These are questions about wiring, so the model need not be trained. The checks run on random
+    weights, since small or zero ones can hide a fault, and its own are then put back. Parameters
+    that have no values yet are initialised (Xavier).
+
+    Args:
+        model: A block that is called like `RNNModel`, `EncoderDecoder` or `make_model`'s.
+        interface: `language`, `encoder-decoder` or `masks`, if the model does not show which.
+        max_steps: The longest sequence to try.
+        tolerance: The difference that counts as rounding, as a share of the largest score.
+        seed: For the inputs and the weights.
+
+    >>> from d2lib import RNNModel, rnn_layer
+    >>> audit(RNNModel(rnn_layer("gru", 8), 5)).passed
+    True
+    >>> audit(RNNModel(rnn_layer("gru", 8, bidirectional=True), 5)).failed
+    ['future', 'stepwise']
+    """
+    subject_type = interface_of(model, interface)
+    max_steps = whole_number("max_steps", max_steps, least=2)
+    tolerance = positive_number("tolerance", tolerance)
+    seed = whole_number("seed", seed, least=0)
+    unset = [p for p in model.collect_params().values() if p._data is None and not p._deferred_init]
+    if unset:
+        initialize(model, mx.init.Xavier())
+    checks = Checks(
+        subject_type(model, context_of(model)), _num_ids(model), max_steps, tolerance, seed
+    )
+    findings = [_answer(checks, "scores")]  # this first run also settles deferred shapes
+    if findings[0].passed:
+        with _random_weights(model, checks.rng):
+            findings += [_answer(checks, name) for name in QUESTIONS if name != "scores"]
+    else:
+        skipped = "Not tried: mend the scores first."
+        findings += [Finding(name, None, skipped) for name in QUESTIONS if name != "scores"]
+    return AuditReport(type(model).__name__, tuple(findings))
+
+
+def _answer(checks: Checks, name: str) -> Finding:
+    try:
+        return getattr(checks, name)()
+    except Exception as error:  # whatever a learner's model raises is a finding
+        # MXNet puts its stack trace before the message.
+        lines = str(error).strip().splitlines() or [""]
+        message = next((line for line in reversed(lines) if "Error: " in line), lines[0])
+        detail = f"It stops with {type(error).__name__}: {message.removeprefix('MXNetError: ')}"
+        return Finding(name, False, detail, inputs=checks.subject.describe(checks.probe))
+
+
+def _num_ids(model: gluon.Block) -> int:
+    """A number of ids that every vocabulary of the model has."""
+    sizes = [MOST_IDS]
+
+    def visit(block: gluon.Block) -> None:
+        if isinstance(block, gluon.nn.Embedding):
+            sizes.append(block.weight.shape[0])
+
+    model.apply(visit)
+    return min(size for size in sizes if size > 2)
+
+
+@contextmanager
+def _random_weights(model: gluon.Block, rng: np.random.Generator) -> Iterator[None]:
+    """Weights large enough for every path to show in the scores, until the block ends."""
+    # The checks reseed MXNet. Afterwards it goes on from a seed drawn from the caller's stream.
+    next_seed = int(nd.random.randint(0, 2**31 - 1).asscalar())
+    params = [param for param in model.collect_params().values() if param._data is not None]
+    learnable = [param for param in params if param.grad_req != "null"]
+    arrays = [array for param in params for array in param.list_data()]
+    arrays += [array for param in learnable for array in param.list_grad()]
+    saved = [array.copy() for array in arrays]
+    try:
+        for param in learnable:
+            noise = nd.array(rng.standard_normal(param.shape, np.float32), dtype=param.dtype)
+            if len(param.shape) > 1:
+                param.set_data(noise / math.sqrt(math.prod(param.shape[1:])))
+            else:  # a bias or a gain stays near its value
+                param.set_data(param.list_data()[0].as_in_context(noise.context) + 0.1 * noise)
+        yield
+    finally:
+        for array, value in zip(arrays, saved):
+            value.copyto(array)
+        mx.random.seed(next_seed)
