@@ -1,0 +1,92 @@
+"""Inputs that fool a network: projected gradient steps, after Madry et al. (2018)."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mxnet import autograd, nd
+from mxnet.ndarray import NDArray
+
+from d2lib.errors import InputError, one_of, positive_number, whole_number
+from d2lib.gradients.inputs import (
+    Function,
+    batch_array,
+    checked_bounds,
+    class_mask,
+    input_gradient,
+    per_example,
+)
+
+__all__ = ["adversarial_inputs"]
+
+
+def adversarial_inputs(
+    net: Function,
+    X: NDArray,
+    y: Any,
+    epsilon: float,
+    *,
+    norm: str = "max",
+    bounds: tuple[float, float] | None = None,
+    num_steps: int = 10,
+    step_size: float | None = None,
+    targeted: bool = False,
+    loss: Callable[[NDArray, Any], NDArray] | None = None,
+) -> NDArray:
+    """For each example, the input of highest loss that was found within `epsilon` of it.
+
+    `num_steps=1` is the fast gradient sign method. The network runs without dropout, and its
+    weights and their gradients are left alone, so this may be called while training.
+
+    Args:
+        net: From `X` (batch, ...), real numbers, to scores (batch, classes).
+        y: The true classes; with `targeted`, the classes to aim for.
+        epsilon: The largest change of an example, 0 or more.
+        norm: "max" bounds the change of each entry, "l2" the length of the whole change.
+        bounds: (low, high) of valid inputs, such as (0, 1) for pixels.
+        step_size: By default 2.5 * epsilon / num_steps, enough to cross the allowed region.
+        targeted: Lower the loss for `y`, in place of raising it.
+        loss: `loss(net(X), y)`, one number an example. By default, cross-entropy.
+    """
+    batch_array("X", X)
+    one_of("norm", norm, ("max", "l2"))
+    num_steps = whole_number("num_steps", num_steps)
+    epsilon = 0.0 if epsilon == 0 else positive_number("epsilon", epsilon)
+    step = 2.5 * epsilon / num_steps
+    if step_size is not None:
+        step = positive_number("step_size", step_size)
+    box = None if bounds is None else checked_bounds(bounds, X)
+    if y is None:
+        raise InputError("y must hold the labels. For the predicted ones, pass net(X).argmax(1).")
+
+    def objective(inputs: NDArray) -> NDArray:
+        losses = (loss or _cross_entropy)(net(inputs), y)
+        if losses.shape != X.shape[:1]:
+            raise InputError(f"loss must give one number an example, not shape {losses.shape}.")
+        return -losses if targeted else losses
+
+    with autograd.pause():
+        current = best = X.copy()
+        highest = objective(X)
+        for _ in range(num_steps):
+            gradient = input_gradient(objective, current)
+            if norm == "max":
+                change = (current - X + step * nd.sign(gradient)).clip(-epsilon, epsilon)
+            else:
+                change = current - X + step * gradient / _lengths(gradient)
+                change = change * nd.minimum(epsilon / _lengths(change), 1)
+            current = X + change if box is None else (X + change).clip(*box)
+            value = objective(current)
+            # A step can overshoot, so each example keeps its best point, not its last.
+            best = nd.where(value >= highest, current, best)
+            highest = nd.maximum(value, highest)
+    return best
+
+
+def _cross_entropy(scores: NDArray, y: Any) -> NDArray:
+    return -(class_mask(scores, y, "y") * nd.log_softmax(scores)).sum(axis=1)
+
+
+def _lengths(A: NDArray) -> NDArray:
+    # In float64, because the squares of a confident network's gradient underflow float32.
+    lengths = A.flatten().astype("float64").norm(axis=1).astype(A.dtype)
+    return per_example(lengths + (lengths == 0), A)

@@ -1,0 +1,51 @@
+"""Prediction mode with a backward pass that is right.
+
+To explain or attack a prediction, dropout must be off and batch norm must use its running means.
+But MXNet's float32 max pooling notes where each maximum was only in training mode, and otherwise
+goes backward through *wrong positions*, without an error. cuDNN's recurrent layers also go backward
+only in training mode. So those two operators alone are run in training mode.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from mxnet import autograd, gluon, nd
+
+
+def _in_training_mode(operator: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:
+    def call(*args: Any, **options: Any) -> Any:
+        with autograd.train_mode():
+            return operator(*args, **options | fixed)
+
+    return call
+
+
+_pooling, _rnn = _in_training_mode(nd.Pooling), _in_training_mode(nd.RNN, p=0)  # p is dropout
+_run_compiled = gluon.HybridBlock._call_cached_op
+
+
+def _run_uncompiled(block: gluon.HybridBlock, *args: Any) -> Any:
+    """A compiled graph has one mode for all its operators. It is kept, and passed by."""
+    if isinstance(block, gluon.SymbolBlock):  # it is nothing but a graph
+        return _run_compiled(block, *args)
+    block._active = False
+    try:
+        return block.forward(*args)
+    finally:
+        block._active = True
+
+
+@contextmanager
+def differentiable_prediction() -> Iterator[None]:
+    """`autograd.predict_mode()`, for a forward pass whose gradient will be taken.
+
+    MXNet's functions are swapped for its duration, since a network may hide inside any function.
+    """
+    with (
+        autograd.predict_mode(),
+        patch.multiple(nd, Pooling=_pooling, RNN=_rnn),
+        patch.object(gluon.HybridBlock, "_call_cached_op", _run_uncompiled),
+    ):
+        yield
