@@ -1,0 +1,1 @@
+"""Training any Gluon network on (X, y) batches: `train` and its parts."""
