@@ -45,7 +45,7 @@ def load_corpus(
     if not text:
         raise InputError(f"{source} is empty. Training needs batch_size * num_steps + 1 tokens.")
     vocab = Vocab(text)
-    return vocab.encode_chars(text), vocab
+    return vocab.encode(text), vocab
 
 
 def load_data_time_machine(num_examples: int | None = 10000) -> tuple[np.ndarray, Vocab]:
@@ -54,7 +54,7 @@ def load_data_time_machine(num_examples: int | None = 10000) -> tuple[np.ndarray
         num_examples = whole_number("num_examples", num_examples)
     text = " ".join(load_text("time-machine").lower().split())[:num_examples]
     vocab = Vocab(text)
-    return vocab.encode_chars(text), vocab
+    return vocab.encode(text), vocab
 
 
 def split_corpus(corpus: Corpus, held_out: float = HELD_OUT) -> tuple[Corpus, Corpus]:

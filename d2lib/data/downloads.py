@@ -70,17 +70,15 @@ def fetch(name: str) -> Path:
         f"or use the offline data set {data.offline!r}."
     )
     try:
-        found = pooch.retrieve(
+        pooch.retrieve(
             data.url,
             data.known_hash,
             fname=data.url.rpartition("/")[2] if zipped else data.filename,
             path=cache_folder(),
-            processor=pooch.Unzip() if zipped else None,
+            processor=pooch.Unzip([data.filename], extract_dir=".") if zipped else None,
         )
     except ValueError as error:
         raise D2libError(f"The download of {name!r} has the wrong hash. {advice}") from error
     except OSError as error:
         raise D2libError(f"Cannot download {name!r}. {advice}") from error
-    if zipped:
-        return next(path for path in map(Path, found) if path.name == data.filename)
-    return Path(found)
+    return cache_folder() / data.filename

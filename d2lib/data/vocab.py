@@ -83,10 +83,10 @@ class Vocab:
             raise InputError(f"The id {ids} is outside the vocabulary (0 to {len(self) - 1}).")
         return self.idx_to_token[int(ids)]
 
-    def encode_chars(self, text: str) -> np.ndarray:
-        """The id of each character, as int32. A long text needs no Python list on the way."""
-        ids = map(self.token_to_idx.get, text, repeat(self.unk))
-        return np.fromiter(ids, np.int32, len(text))
+    def encode(self, tokens: Sequence[str]) -> np.ndarray:
+        """The int32 ids of a list of tokens or of a text's characters, at 4 bytes each."""
+        ids = map(self.token_to_idx.get, tokens, repeat(self.unk))
+        return np.fromiter(ids, np.int32, len(tokens))
 
 
 def as_ids(ids: Any, vocab_size: int | None = None, name: str = "corpus_indices") -> np.ndarray:

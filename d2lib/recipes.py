@@ -1,0 +1,84 @@
+"""The language models that `d2lib train` knows: their settings, networks and optimizers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mxnet as mx
+from mxnet import gluon
+
+from d2lib.clipping import trainable_arrays
+from d2lib.errors import fraction, one_of, positive_number, whole_number
+from d2lib.fused import RNNModel, rnn_layer
+from d2lib.runtime import initialize
+from d2lib.updaters import FusedAdamW, Updater
+
+CLIP = 1.0
+WEIGHT_DECAY = 0.1
+WARM_UP = 0.03  # of the whole training
+MAX_EPOCHS = 30
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What decides a run's result, besides its text. The defaults are those of the GRU."""
+
+    model: str = "gru"
+    epochs: int = 5
+    seed: int = 0
+    merges: int = 0  # byte-pair merges; with none, the tokens are characters
+    num_hiddens: int = 256
+    num_layers: int = 1
+    dropout: float = 0.0
+    batch_size: int = 32
+    num_steps: int = 32
+    optimizer: str = "adamw"
+    lr: float = 8e-3
+
+    def __post_init__(self) -> None:
+        one_of("model", self.model, RECIPES)
+        one_of("optimizer", self.optimizer, ("adamw",))
+        least = {"seed": 0, "merges": 0}
+        for name in (*least, "epochs", "num_hiddens", "num_layers", "batch_size", "num_steps"):
+            number = whole_number(name, getattr(self, name), least.get(name, 1))
+            object.__setattr__(self, name, number)
+        fraction("dropout", self.dropout)
+        positive_number("lr", self.lr)
+
+
+# For each model: how many characters it trains on by default, and where it differs from the GRU.
+RECIPES: dict[str, tuple[float, dict[str, Any]]] = {
+    "gru": (4e6, {}),
+    "lstm": (4e6, {}),
+    "rnn": (4e6, {"num_hiddens": 512, "lr": 3e-3}),
+}
+
+
+def default_settings(model: str, num_chars: int) -> Settings:
+    """About the same work for any text: a short one is read more often, and gets dropout."""
+    budget, changes = RECIPES[one_of("model", model, RECIPES)]
+    epochs = min(max(round(budget / max(num_chars, 1)), 1), MAX_EPOCHS)
+    dropout = 0.3 if epochs >= 15 else 0.1 if epochs >= 8 else 0.0
+    return replace(Settings(model, epochs, dropout=dropout), **changes)
+
+
+def build_model(settings: Settings, vocab_size: int, ctx: mx.Context) -> gluon.Block:
+    """An initialised network with `RNNModel`'s interface."""
+    s = settings
+    layer = rnn_layer(s.model, s.num_hiddens, s.num_layers, dropout=s.dropout)
+    model = RNNModel(layer, vocab_size, embed_size=64, dropout=s.dropout)
+    model.embedding.initialize(mx.init.Normal(1.0), ctx)
+    initialize(model, mx.init.Xavier(factor_type="in", magnitude=1), ctx)
+    return model
+
+
+def build_updater(
+    settings: Settings, model: gluon.Block, share_done: Callable[[int], float]
+) -> Updater:
+    """The optimizer. `share_done(step)` runs from 0 to 1, and the rate rises, then falls to 0."""
+
+    def lr(step: int) -> float:
+        done = min(share_done(step), 1.0)
+        return settings.lr * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
+    return FusedAdamW(trainable_arrays(model), lr, wd=WEIGHT_DECAY)
