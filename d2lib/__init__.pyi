@@ -76,6 +76,8 @@ from .forecasting.forecaster import sample_paths as sample_paths
 from .forecasting.forecaster import train_forecaster as train_forecaster
 from .fused import RNNModel as RNNModel
 from .fused import rnn_layer as rnn_layer
+from .gpt import GPT as GPT
+from .gpt import Rotary as Rotary
 from .gradients.adversarial import adversarial_inputs as adversarial_inputs
 from .gradients.attribution import TokenSaliency as TokenSaliency
 from .gradients.attribution import saliency as saliency

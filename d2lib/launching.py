@@ -126,8 +126,8 @@ def run_worker() -> None:
     except BaseException as error:
         if isinstance(error, SystemExit) and not error.code:
             raise
-        if isinstance(error, D2libError):
-            print(f"error: {error}", file=sys.stderr)
+        if isinstance(error, D2libError | SystemExit):
+            print(f"{type(error).__name__}: {error}", file=sys.stderr)
         else:
             traceback.print_exc()
         # A usual exit waits at MXNet's last barrier, for workers that are waiting for this one.

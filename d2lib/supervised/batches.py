@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import mxnet as mx
 import numpy as np
@@ -13,7 +13,7 @@ from d2lib.errors import InputError
 
 # The inputs of the network, then the labels. Each has one row an example.
 Arrays = list[NDArray]
-Contexts = mx.Context | Sequence[mx.Context]
+Contexts: TypeAlias = mx.Context | Sequence[mx.Context]
 
 
 def as_contexts(ctx: Contexts) -> list[mx.Context]:

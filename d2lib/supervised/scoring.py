@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import mxnet as mx
 import numpy as np
@@ -17,7 +17,7 @@ from d2lib.supervised.objectives import Loss, check_classes, each_example, examp
 
 __all__ = ["evaluate_accuracy"]
 
-Metric = Callable[[NDArray, NDArray], Any] | EvalMetric
+Metric: TypeAlias = Callable[[NDArray, NDArray], Any] | EvalMetric
 
 
 def accuracy(outputs: NDArray, labels: NDArray, axis: int = -1, threshold: float = 0.0) -> NDArray:

@@ -26,7 +26,8 @@ class Workers:
 
     def __init__(self, store: mx.kv.KVStore | None = None) -> None:
         self.store = store
-        self.rank, self.count = (store.rank, store.num_workers) if store else (0, 1)
+        self.rank: int = store.rank if store else 0
+        self.count: int = store.num_workers if store else 1
         self.keys: dict[tuple[int, Any], int] = {}
 
     def add_up(self, arrays: Sequence[NDArray]) -> None:

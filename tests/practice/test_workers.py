@@ -37,9 +37,9 @@ if __name__ == "__main__":
     np.savez(f"resumed{rank}", **train(2, 5, out=f"run{rank}", resume=True, verbose=False))
 """
 
-# Once all have met, rank 0 writes down the launch's processes and sockets, and rank 1 dies.
-DYING = """
-import json, os, sys, psutil
+# Once all have met, rank 0 writes down the launch's processes and sockets, and rank 1 fails.
+FAILING = """
+import json, os, psutil
 from mxnet import gluon, nd
 import d2lib
 
@@ -54,9 +54,12 @@ net.initialize()
 arguments = None, net, gluon.loss.L2Loss(), gluon.Trainer(net.collect_params(), "sgd"), None, 1
 data = [(nd.ones((2, 1)), nd.array([1, 2]))]
 d2lib.train(data, *arguments)
-if rank == 1:
-    exec(sys.argv[1])
-d2lib.train(data, *arguments)
+try:
+    d2lib.train([(nd.ones((2, 1)), nd.array([rank, 1 - rank]))], *arguments)
+except d2lib.InputError:
+    if rank == 1:
+        raise
+d2lib.train(data, *arguments)  # rank 0 would wait here for ever
 """
 
 
@@ -82,23 +85,23 @@ def test_two_workers_equal_one_also_after_a_resume(capfd):
             np.testing.assert_allclose(value, alone[key], atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(
-    "ending, message, printed",
-    [
-        ("1 / 0", "worker exited with 1", "ZeroDivisionError"),
-        ("os.kill(os.getpid(), 9)", "worker was killed by signal 9", ""),
-        ("data = [(nd.ones((2, 1)), nd.array([2, 1]))]", "worker exited", "different batches"),
-    ],
-)
-def test_a_dying_worker_leaves_nothing_and_no_port_is_open(ending, message, printed, capfd):
-    with pytest.raises(d2lib.D2libError, match=message):
-        d2lib.launch(script(DYING), 2, arguments=[ending], timeout=300)
-    assert printed in capfd.readouterr().err
+def test_a_failing_worker_leaves_nothing_and_no_port_is_open(capfd):
+    with pytest.raises(d2lib.D2libError, match="worker exited with 1"):
+        d2lib.launch(script(FAILING), 2, timeout=300)
+    assert "different batches" in capfd.readouterr().err
     seen = json.loads(Path("seen.json").read_text())
     assert len(seen["pids"]) == 5 and not any(map(psutil.pid_exists, seen["pids"]))
     assert all(isinstance(address, str) for address in seen["addresses"])  # none is (host, port)
     files = set(filter(None, seen["addresses"]))
     assert len(files) == 4 and not any(map(os.path.exists, files))
+
+
+def test_a_killed_worker_stops_the_launch(cli):
+    before = psutil.Process().children()
+    script("import os, sys; os.kill(os.getpid(), int(sys.argv[2]))")
+    status, _, errors = cli("launch", "--workers", 1, "script.py", "--signal", 9)
+    assert status == 1 and "worker was killed by signal 9" in errors
+    assert psutil.Process().children() == before
 
 
 def test_a_killed_launcher_takes_its_processes_with_it():

@@ -1,0 +1,81 @@
+"""An autoregressive LSTM whose output is a distribution, in the manner of DeepAR."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mxnet import gluon, nd
+from mxnet.ndarray import NDArray
+
+from d2lib.errors import InputError, one_of, whole_number
+from d2lib.forecasting.distributions import Gaussian, StudentT
+
+__all__ = ["DeepAR"]
+
+# Each with the number of its parameters.
+DISTRIBUTIONS: dict[str, tuple[Any, int]] = {"gaussian": (Gaussian, 2), "student-t": (StudentT, 3)}
+
+
+class DeepAR(gluon.Block):
+    """Reads a series, and gives a distribution for the value after each step.
+
+    After Salinas, Flunkert, Gasthaus and Januschowski (2020). A forecast rests on the last
+    `history_length` values, which is `context + max(lags) - 1`.
+
+    Args:
+        num_hiddens: The size of the LSTM.
+        lags: How far before a value its inputs lie. Include the length of a season.
+        context: The steps that the LSTM reads before it forecasts.
+        distribution: "student-t" or "gaussian".
+    """
+
+    def __init__(
+        self,
+        num_hiddens: int = 24,
+        *,
+        lags: Sequence[int] = (1, 2, 3, 6, 12),
+        context: int = 48,
+        distribution: str = "student-t",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not hasattr(lags, "__len__") or not len(lags):
+            raise InputError(f"lags must list one or more steps, such as (1, 7), not {lags!r}.")
+        self.lags = sorted({whole_number("Each lag", lag) for lag in lags})
+        self.history_length = whole_number("context", context, least=2) + self.lags[-1] - 1
+        self.family, outputs = DISTRIBUTIONS[one_of("distribution", distribution, DISTRIBUTIONS)]
+        num_hiddens = whole_number("num_hiddens", num_hiddens)
+        with self.name_scope():
+            self.lstm = gluon.rnn.LSTM(num_hiddens, layout="NTC", input_size=len(self.lags) + 1)
+            self.head = gluon.nn.Dense(outputs, flatten=False, in_units=num_hiddens)
+            # The typical step of the training series. It is 0 until the first training.
+            self.unit = self.params.get(
+                "unit", shape=(1,), dtype="float64", init="zeros", grad_req="null"
+            )
+
+    def scaling(self, history: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The centre, the spread and the size of each row of `history`. Each is (batch, 1).
+
+        The network sees `(value - centre) / spread`, and `size` tells it what that hides. Use
+        float64: in float32, a series near a billion could only move in steps of 64.
+        """
+        centre = history.mean(axis=1, keepdims=True)
+        deviation = (history - centre).square().mean(axis=1, keepdims=True).sqrt()
+        unit = self.unit.data(history.context)
+        spread = deviation + unit  # never 0, even where the history is flat
+        return centre, spread, (spread / unit).log().astype("float32")
+
+    def forward(self, values: NDArray, size: NDArray, state: Any = None) -> tuple[Any, Any]:
+        """Scaled values (batch, max(lags) - 1 + steps) to distributions (batch, steps) and a state.
+
+        The last distribution is for the value that follows `values`.
+        """
+        steps = values.shape[1] - self.lags[-1] + 1
+        starts = (self.lags[-1] - lag for lag in self.lags)
+        lagged = [values[:, start : start + steps] for start in starts]
+        inputs = nd.stack(*lagged, size.broadcast_like(lagged[0]), axis=2)  # (batch, steps, inputs)
+        state = state or self.lstm.begin_state(len(values), ctx=values.context)
+        hidden, state = self.lstm(inputs, state)
+        outputs = self.head(hidden)  # (batch, steps, parameters)
+        change, *others = outputs.split(outputs.shape[2], axis=2, squeeze_axis=True)
+        # Predicting the change makes the naive forecast the starting point of training.
+        return self.family.from_outputs(values[:, -steps:] + change, *others), state

@@ -1,0 +1,72 @@
+"""What a forecaster says about the next value: a distribution, to score and to draw from."""
+
+import math
+from dataclasses import dataclass
+
+from mxnet import nd
+from mxnet.ndarray import NDArray
+
+__all__ = ["Gaussian", "StudentT"]
+
+MIN_SCALE = 1e-3  # or a flat stretch of a series could drive the loss to minus infinity
+
+
+def softplus(x: NDArray) -> NDArray:
+    return nd.Activation(x, "softrelu")
+
+
+@dataclass
+class Gaussian:
+    r"""Normal distributions, one for each entry of `mean` and `scale`.
+
+    .. math:: -\log p(x) = \tfrac12 \log 2\pi + \log \sigma + \frac{(x - \mu)^2}{2 \sigma^2}
+
+    >>> print(f"{Gaussian(nd.zeros(1), nd.ones(1)).nll(nd.ones(1)).asscalar():.4f}")
+    1.4189
+    """
+
+    mean: NDArray
+    scale: NDArray
+
+    @classmethod
+    def from_outputs(cls, mean: NDArray, scale: NDArray) -> "Gaussian":
+        """From a network's outputs, which may have any sign."""
+        return cls(mean, softplus(scale) + MIN_SCALE)
+
+    def nll(self, x: NDArray) -> NDArray:
+        """The negative log-likelihood of each entry of `x`."""
+        z = (x - self.mean) / self.scale
+        return 0.5 * math.log(2 * math.pi) + self.scale.log() + 0.5 * z.square()
+
+    def sample(self) -> NDArray:
+        return self.mean + self.scale * nd.random.normal_like(self.mean)
+
+
+@dataclass
+class StudentT:
+    r"""Student's t with `df` degrees of freedom: the fewer, the heavier its tails.
+
+    .. math:: -\log p(x) = \log \Gamma(\tfrac\nu2) - \log \Gamma(\tfrac{\nu + 1}2)
+        + \tfrac12 \log \pi\nu + \log \sigma
+        + \frac{\nu + 1}2 \log\left(1 + \frac{(x - \mu)^2}{\nu \sigma^2}\right)
+    """
+
+    mean: NDArray
+    scale: NDArray
+    df: NDArray
+
+    @classmethod
+    def from_outputs(cls, mean: NDArray, scale: NDArray, df: NDArray) -> "StudentT":
+        """From a network's outputs. More than 2 degrees of freedom keep the variance finite."""
+        return cls(mean, softplus(scale) + MIN_SCALE, 2 + softplus(df))
+
+    def nll(self, x: NDArray) -> NDArray:
+        """The negative log-likelihood of each entry of `x`."""
+        z, half = (x - self.mean) / self.scale, (self.df + 1) / 2
+        constant = nd.gammaln(self.df / 2) - nd.gammaln(half) + 0.5 * (math.pi * self.df).log()
+        return constant + self.scale.log() + half * (z.square() / self.df).log1p()
+
+    def sample(self) -> NDArray:
+        # A normal draw whose precision is itself random: chi-squared, over its degrees of freedom.
+        precision = nd.random.gamma(self.df / 2, 2 / self.df)
+        return self.mean + self.scale * nd.random.normal_like(self.mean) / precision.sqrt()
