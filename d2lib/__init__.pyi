@@ -115,6 +115,10 @@ from .masking import subsequent_mask as subsequent_mask
 from .metrics import evaluate_loss as evaluate_loss
 from .metrics import perplexity as perplexity
 from .metrics import token_losses as token_losses
+from .mingru import MinGRU as MinGRU
+from .mingru import MinGRUModel as MinGRUModel
+from .mingru import parallel_scan as parallel_scan
+from .mingru import sequential_scan as sequential_scan
 from .ngram import KneserNey as KneserNey
 from .ngram import count_ngrams as count_ngrams
 from .optim import adadelta as adadelta
@@ -134,7 +138,6 @@ from .optim import init_nesterov_states as init_nesterov_states
 from .optim import init_rmsprop_states as init_rmsprop_states
 from .optim import minibatch_sgd as minibatch_sgd
 from .optim import momentum as momentum
-from .optim import muon as muon
 from .optim import nesterov as nesterov
 from .optim import orthogonalize as orthogonalize
 from .optim import rmsprop as rmsprop
