@@ -19,6 +19,8 @@ GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+# A spreadsheet's #N/A, #DIV/0! or #### is a bad cell: as a comment it would cost a row unseen.
+COMMENT = re.compile(r"\s*#(?![A-Z/0#]+[!?]|N/A|#+\s*[,;\t])")
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -76,7 +78,7 @@ def read_table(
 def _split(path: Source, text: str) -> tuple[list[Row], str]:
     """The rows that hold anything, and the separator."""
     text = text.replace("\N{MINUS SIGN}", "-")
-    lines = ["" if line.lstrip().startswith("#") else line for line in text.split("\n")]
+    lines = ["" if COMMENT.match(line) else line for line in text.split("\n")]
     bare = [re.sub(r'"[^"]*"', "_", line).strip() for line in lines if line.strip()]
     # A comma may be a decimal mark, so it separates only where no tab or semicolon does.
     common = (mark for mark in "\t;," if 2 * sum(mark in line for line in bare) > len(bare))
@@ -111,6 +113,8 @@ def _take_header(
             return row.cells, rows[i + 1 :]
     if start and delimiter != " ":  # among spaces, a name of two words spoils the count
         line, cells = rows[start - 1]
+        if len(cells) > width:  # the last columns are mostly empty
+            return cells, rows[start:]
         raise InputError(
             f"{path}, line {line} names {len(cells)} column(s), but the rows have {width}. If "
             "their commas are decimal marks, save them as points. If it is a title, remove it."
@@ -147,6 +151,9 @@ def _decimal_mark(path: Source, rows: list[Row], chosen: list[int]) -> str:
     with_comma = [place for place in cells if "," in place[2] and _looks_numeric(place[2])]
     if not with_comma:
         return "."
+    for _, _, cell in with_comma:
+        if "." in cell:  # 1,234.5 or 1.234,5
+            return max(".,", key=cell.rfind)
     has_point = any("." in cell for _, _, cell in cells)
     if not has_point and any(not GROUPED["."].fullmatch(cell) for _, _, cell in with_comma):
         return ","
