@@ -129,7 +129,9 @@ class Checks:
         probe = self._draw([self.max_steps, max(self.max_steps - 2, 1)] * 2, self.max_steps)
         labels = self.rng.integers(self.num_ids, size=probe.target.shape)
         first, second = (self._gradients(params, probe, labels, scale) for scale in (1.0, 0.7))
-        broken, cancelled, idle = [], [], []
+        broken: list[str] = []
+        cancelled: list[str] = []
+        idle: list[str] = []
         for name, gradient in first.items():
             if not np.isfinite(gradient).all():
                 broken.append(name)

@@ -105,9 +105,15 @@ class MaskedSubject(Subject):
         return _checked(scores, probe.target.shape)
 
     def steps(self, probe: Probe, cuts: list[int]) -> Iterator[NDArray]:
-        # With no cache, decoding feeds the whole prefix again.
-        for begin, end in zip([0, *cuts], [*cuts, None]):
-            yield self.full(Probe(probe.source, probe.target[:, :end]))[:, begin:]
+        if hasattr(self.model, "begin"):  # it decodes from a cache, as `greedy_decode` does
+            src = self._array(probe.source)
+            state = self.model.begin(src, (src != PAD).expand_dims(1))
+            for trg in self._stretches(probe, cuts):
+                scores, state = _pair(self.model.decoder(trg, state))
+                yield nd.log_softmax(_checked(scores, trg.shape))
+        else:  # decoding feeds the whole prefix again
+            for begin, end in zip([0, *cuts], [*cuts, None]):
+                yield self.full(Probe(probe.source, probe.target[:, :end]))[:, begin:]
 
     def describe(self, probe: Probe) -> dict[str, list]:
         return {"src": probe.source.tolist(), "trg": probe.target.tolist()}
