@@ -32,7 +32,7 @@ autodoc_preserve_defaults = True
 python_use_unqualified_type_names = True
 maximum_signature_line_length = 88
 napoleon_use_ivar = True
-viewcode_follow_imported_members = True
+toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_theme_options: dict[str, Any] = {"top_of_page_buttons": []}
@@ -48,6 +48,7 @@ mathjax_path = "tex-svg-full.js"
 _mathjax = distribution("sphinx-mathjax-offline").locate_file("sphinx-mathjax-offline/static")
 html_static_path = ["static", str(Path(str(_mathjax), "mathjax", mathjax_path))]
 mathjax3_config = {
+    "svg": {"scale": 0.95},
     "options": {"enableMenu": False},  # its entries would load more files
     "tex": {"packages": {"[-]": ["noundefined"]}},  # an unknown macro is an error, and tests see it
 }

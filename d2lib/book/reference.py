@@ -1,4 +1,4 @@
-"""Write the sources of the API reference: a page for each module that has public names."""
+"""Write the sources of the API reference: a page a topic, and on it a section a module."""
 
 import ast
 import inspect
@@ -13,42 +13,68 @@ INTRODUCTION = """\
 API reference
 =============
 
-After `import d2lib as d2l`, each name is `d2l.name`. The pages follow the modules that define them.
-
-.. list-table::
-   :class: api-index
+After `import d2lib as d2l`, each name is `d2l.name`.
 
 """
+# The modules and subpackages of each page. Any that is not listed goes on the last page.
+TOPICS = {
+    "Data": "data",
+    "Language models": "ngram cells fused rnn truncation distance gpt mingru decoding language",
+    "Optimizers": "optim rules linear surfaces schedules updaters",
+    "Attention": "masking attention blocks transformer copy_task",
+    "Translation": "encoder_decoder recurrent_seq2seq seq2seq losses search bleu translator audits",
+    "Training": "training history clipping metrics checkpoint supervised launching summary",
+    "Forecasting": "forecasting",
+    "Gradients": "gradients",
+    "Plots": "plot",
+    "Utilities": "",
+}
 
 
 def public_names() -> dict[str, dict[str, Any]]:
     """For each module, its public objects by the names under which users reach them."""
     modules: dict[str, dict[str, Any]] = defaultdict(dict)
-    for line in ast.parse((PACKAGE / "__init__.pyi").read_text("utf-8")).body:
-        for alias in line.names if isinstance(line, ast.ImportFrom) else ():
-            value = getattr(d2lib, alias.name)
-            if line.module:  # type: ignore[attr-defined]
-                modules[f"d2lib.{line.module}"][alias.name] = value  # type: ignore[attr-defined]
-                continue
-            for name, member in vars(value).items():  # a whole module, such as `d2lib.optim`
-                own = getattr(member, "__module__", None) == value.__name__
-                if own and name[0] != "_" and getattr(d2lib, name, None) is not member:
-                    modules[value.__name__][f"{alias.name}.{name}"] = member
+    stub = ast.parse((PACKAGE / "__init__.pyi").read_text("utf-8"))
+    imports = [line for line in stub.body if isinstance(line, ast.ImportFrom)]
+    for line in imports:
+        for alias in line.names if line.module else ():
+            modules[f"d2lib.{line.module}"][alias.name] = getattr(d2lib, alias.name)
+    # A module that is public itself may have more, such as `d2lib.seq2seq.train_ch7`. Then all its
+    # names get its prefix, because Sphinx links source back to docs under one prefix a module.
+    for short in (alias.name for line in imports if not line.module for alias in line.names):
+        module = getattr(d2lib, short)
+        own = {
+            name: member
+            for name, member in vars(module).items()
+            if name[0] != "_" and getattr(member, "__module__", None) == module.__name__
+        }
+        listed = modules[module.__name__]
+        if own.keys() - listed.keys():
+            modules[module.__name__] = {f"{short}.{n}": m for n, m in (listed | own).items()}
     return dict(sorted(modules.items()))
+
+
+def _topic_of(module: str) -> str:
+    part = module.split(".")[1]
+    return next((topic for topic in TOPICS if part in TOPICS[topic].split()), list(TOPICS)[-1])
 
 
 def write_reference(folder: Path) -> None:
     folder.mkdir(parents=True)
-    index, contents = INTRODUCTION, "\n.. toctree::\n   :hidden:\n\n"
-    for module, members in public_names().items():
-        title = module.removeprefix("d2lib.")
-        lines = [title, "=" * len(title), "", f".. automodule:: {module}", ""]
-        for name, member in members.items():
-            lines += _entry(name, member)
-        (folder / f"{module}.rst").write_text("\n".join(lines), "utf-8")
-        links = ", ".join(f":py:obj:`~d2lib.{name}`" for name in members)
-        index += f"   * - :doc:`{module}`\n     - {links}\n"
-        contents += f"   {module}\n"
+    modules = public_names()
+    index, contents = INTRODUCTION, ".. toctree::\n   :hidden:\n\n"
+    for topic in TOPICS:
+        lines, names = [topic, "=" * len(topic), ""], []
+        for module in (module for module in modules if _topic_of(module) == topic):
+            lines += [module, "-" * len(module), "", f".. automodule:: {module}", ""]
+            for name, member in modules[module].items():
+                lines += _entry(name, member)
+                names.append(name)
+        page = topic.lower().replace(" ", "-")
+        (folder / f"{page}.rst").write_text("\n".join(lines), "utf-8")
+        links = ", ".join(f":py:obj:`{name} <d2lib.{name}>`" for name in sorted(names))
+        index += f":doc:`{page}`\n   {links}\n\n"
+        contents += f"   {page}\n"
     (folder / "index.rst").write_text(index + contents, "utf-8")
 
 

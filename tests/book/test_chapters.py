@@ -61,6 +61,8 @@ def test_a_chapter_has_a_title_two_exercises_and_no_outputs(stem):
     assert notebook.cells[0].source.startswith("# ")
     assert sum(stub.values[0] is notebook for stub in STUBS) >= 2
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    # A check outside a stub could earn a grade for a notebook that nobody touched.
+    assert all("NotImplementedError" in c.source for c in code if CHECK_CALL.search(c.source))
     assert not any(cell.outputs or cell.execution_count for cell in code)
 
 

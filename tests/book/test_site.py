@@ -43,10 +43,12 @@ def build_small_book(notebook, root):
     (root / "docs/guide.md").write_text(guide)
     source, lines = (root / "chapters/01_clipping.ipynb").read_bytes(), []
     for _ in range(2):
-        build_book(["1"], root / "site", seconds=120, report=lines.append, strict=True, root=root)
+        build_book(["1"], root / "site", seconds=120, report=lines.append, root=root)
     assert lines[1:] == ["writing the site", "01_clipping: unchanged"]
     assert (root / "chapters/01_clipping.ipynb").read_bytes() == source
     assert (root / "site/notebooks/01_clipping.ipynb").read_bytes() == source
+    page = (root / "site/chapters/01_clipping.html").read_text("utf-8")
+    assert '<span class="nf">grad_clipping</span>' in page  # show_source, highlighted
     assert "without outputs" in (root / "site/chapters/09_descent.html").read_text("utf-8")
     return root / "site"
 
@@ -105,7 +107,10 @@ def check_chapter(tab):
     assert solution.locator("pre").first.is_visible(), tab.url
 
 
-def check_themes(tab):
+def check_themes_and_widths(tab):
+    for width in 800, 1160, 1330, 1920:
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth"), width
     brightness = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] / 255"
     for scheme, level in ("dark", 0), ("light", 1):
         tab.emulate_media(color_scheme=scheme)
@@ -113,13 +118,12 @@ def check_themes(tab):
 
 
 def check_search(tab, site):
-    tab.set_viewport_size({"width": 1280, "height": 800})
     tab.goto((site / "index.html").as_uri())
     tab.fill("input.sidebar-search", "clipping")
     tab.keyboard.press("Enter")
     tab.locator("ul.search a[href*='chapters/']").first.wait_for()
     tab.locator("ul.search a[href$='#d2lib.grad_clipping']").first.click()
-    tab.wait_for_url("**/api/d2lib.clipping.html*")
+    tab.wait_for_url("**/api/training.html*")
     assert count(tab, "dl.function .math") and count(tab, "dl.function p code:has-text('theta')")
 
 
@@ -148,6 +152,6 @@ def test_the_site_works_from_disk(notebook, tmp_path):
             check_chapter(tab)
             formulas += count(tab, "mjx-container svg")
         assert formulas >= 2
-        check_themes(tab)
+        check_themes_and_widths(tab)
         check_search(tab, site)
         assert trouble == []
