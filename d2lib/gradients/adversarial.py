@@ -45,7 +45,8 @@ def adversarial_inputs(
         bounds: (low, high) of valid inputs, such as (0, 1) for pixels.
         step_size: By default 2.5 * epsilon / num_steps, enough to cross the allowed region.
         targeted: Lower the loss for `y`, in place of raising it.
-        loss: `loss(net(X), y)`, one number an example. By default, cross-entropy.
+        loss: `loss(net(X), y)`, one number an example. By default, cross-entropy, in a form
+            that does not round to 0.
     """
     batch_array("X", X)
     one_of("norm", norm, ("max", "l2"))
@@ -59,7 +60,7 @@ def adversarial_inputs(
         raise InputError("y must hold the labels. For the predicted ones, pass net(X).argmax(1).")
 
     def objective(inputs: NDArray) -> NDArray:
-        losses = (loss or _cross_entropy)(net(inputs), y)
+        losses = (loss or _odds_against)(net(inputs), y)
         if losses.shape != X.shape[:1]:
             raise InputError(f"loss must give one number an example, not shape {losses.shape}.")
         return -losses if targeted else losses
@@ -82,11 +83,21 @@ def adversarial_inputs(
     return best
 
 
-def _cross_entropy(scores: NDArray, y: Any) -> NDArray:
-    return -(class_mask(scores, y, "y") * nd.log_softmax(scores)).sum(axis=1)
+def _odds_against(scores: NDArray, y: Any) -> NDArray:
+    """log((1 - p) / p), for the probability p of class y.
+
+    It rises with the cross-entropy, and its gradient has the same direction. But once p rounds to
+    1, the cross-entropy and its gradient are lost, and a confident network would seem robust.
+    """
+    mask = class_mask(scores, y, "y")
+    if scores.shape[1] < 2:
+        raise InputError("The network gives one score, not one for each class. Pass loss=.")
+    others = nd.where(mask, nd.ones_like(scores) * -1e30, scores)
+    top = others.max(axis=1, keepdims=True).detach()  # so that exp cannot overflow
+    return nd.exp(others - top).sum(axis=1).log() + top.reshape(-1) - (mask * scores).sum(axis=1)
 
 
 def _lengths(A: NDArray) -> NDArray:
-    # In float64, because the squares of a confident network's gradient underflow float32.
+    # In float64, because the squares of a tiny gradient underflow float32.
     lengths = A.flatten().astype("float64").norm(axis=1).astype(A.dtype)
     return per_example(lengths + (lengths == 0), A)

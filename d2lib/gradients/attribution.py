@@ -8,11 +8,12 @@ import mxnet as mx
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import Vocab, as_ids
+from d2lib.data.vocab import Vocab
 from d2lib.errors import InputError, one_of, whole_number
 from d2lib.fused import RNNModel, run_layers
 from d2lib.gradients.inputs import Function, batch_array, class_mask, input_gradient
 from d2lib.plot.attribution import saliency_html
+from d2lib.prediction import warn_of_unseen
 from d2lib.runtime import context_of
 
 __all__ = ["TokenSaliency", "saliency", "token_saliency"]
@@ -115,7 +116,8 @@ def token_saliency(
         raise InputError("tokens must be a text, or a list of strings, with at least one token.")
     if target is not None and target not in vocab:
         raise InputError(f"The target {target!r} is not a token of the vocabulary.")
-    ids = nd.array(as_ids(vocab[list(tokens)]), ctx or context_of(model))
+    warn_of_unseen(tokens, vocab.token_to_idx, "The text")
+    ids = nd.array(vocab[list(tokens)], ctx or context_of(model))
     predict = _from_vectors(model)
 
     with autograd.pause():

@@ -27,6 +27,7 @@ class GradientCheck:
     where: str
     analytic: float
     numeric: float
+    weighted: bool  # f has several outputs, so the two gradients are of a weighted sum of them
 
     def __bool__(self) -> bool:
         return self.error <= self.tolerance
@@ -35,7 +36,7 @@ class GradientCheck:
         return (
             f"Gradient check {'passed' if self else 'FAILED'}: relative error {self.error:.1e} at "
             f"{self.where}, where autograd gives {self.analytic:.6g} and differences "
-            f"{self.numeric:.6g}"
+            f"{self.numeric:.6g}{' for a weighted sum of the outputs' if self.weighted else ''}"
         )
 
 
@@ -108,7 +109,7 @@ def check_gradient(
         i = errors.argmax()
         where = f"{name}{[int(n) for n in np.unravel_index(entries[i], array.shape)]}"
         found = float(analytic[i]), float(numeric[i])
-        checks.append(GradientCheck(float(errors[i]), tolerance, where, *found))
+        checks.append(GradientCheck(float(errors[i]), tolerance, where, *found, first.size > 1))
     return max(checks, key=lambda check: check.error)
 
 

@@ -54,7 +54,7 @@ def derivative(f: Function, x: NDArray, order: int = 1, *, step: float | None = 
         if step is not None:
             return _differences(f, x, order, step)
         result = _repeat_grad(f, x, order)
-    # MXNet's rules for tanh and sigmoid divide by the gradient that arrives, which may be 0.
+    # MXNet's rule for tanh divides by the gradient that arrives, which may be 0.
     if (np.isnan(result.asnumpy()) & np.isfinite(first.asnumpy())).any():
         raise InputError(f"MXNet's derivative of order {order} is NaN at some of x. {ADVICE}")
     return result

@@ -42,7 +42,7 @@ class NormalDistribution:
         self.params = nd.stack(mean, std)
 
     def sample(self, params: NDArray) -> NDArray:
-        """(samples, *mean.shape). The noise is free of `params`, so a gradient gets through."""
+        """One draw a row. The noise is free of `params`, so a gradient gets through."""
         mean, std = self._split(params)
         return mean + std * nd.random.normal(shape=mean.shape, dtype=mean.dtype, ctx=mean.context)
 

@@ -30,10 +30,11 @@ def quantize(X: Any, bits: int = 8, fraction_bits: int = 4) -> Any:
     fraction_bits = whole_number("fraction_bits", fraction_bits, least=0)
     if max(bits, fraction_bits) > MAX_BITS:
         raise InputError(f"bits and fraction_bits must be at most {MAX_BITS}.")
-    F = mx.sym if isinstance(X, mx.sym.Symbol) else nd
-    if F is nd:
-        float_array("X", X)
-    return F.Custom(X, op_type="d2lib_fixed_point", bits=bits, fraction_bits=fraction_bits)
+    options = {"op_type": "d2lib_fixed_point", "bits": bits, "fraction_bits": fraction_bits}
+    if isinstance(X, mx.sym.Symbol):
+        # Gluon infers a weight's shape backward from its use, but not through a custom operator.
+        return mx.sym.Custom(X, **options) + mx.sym.zeros_like(X)
+    return nd.Custom(float_array("X", X), **options)
 
 
 class FixedPoint(mx.operator.CustomOp):

@@ -12,8 +12,8 @@ import d2lib as d2l
 @pytest.mark.parametrize("norm, worst", [("max", [1, -1]), ("l2", [0.6, -0.8])])
 def test_a_linear_model_gets_its_known_worst_case(norm, worst, num_steps, ctx):
     net = nn.Dense(2, in_units=2)
-    net.initialize(mx.init.Constant(nd.array([[0, 0], [3, -4]])), ctx)
-    X = nd.array([[0, 0], [-6, 9]], ctx)  # the second is so sure that its gradient is near 1e-23
+    net.initialize(mx.init.Constant(nd.array([[-3, 4], [0, 0]])), ctx)
+    X = nd.array([[0, 0], [-12, 18]], ctx)  # for the second, the probability rounds to 1
     options = {"norm": norm, "num_steps": num_steps}
     found = d2l.adversarial_inputs(net, X, [0, 0], 0.5, **options)
     assert found.context == ctx

@@ -132,9 +132,7 @@ def test_the_penalty_trains_a_critic_to_measure_distance():
         return 10 * d2l.gradient_penalty(critic, real, fake) - gap, 64
 
     trainer = gluon.Trainer(critic.collect_params(), "adam", {"learning_rate": 0.02})
-    before = (critic(real) - critic(fake)).mean().asscalar()
-    critic[1].weight.data()[:] *= np.sign(before)  # the penalty resists a change of sign
-    d2l.fit(loss, lambda: range(150), d2l.TrainerUpdater(trainer), 1)
+    d2l.fit(loss, lambda: range(200), d2l.TrainerUpdater(trainer), 1)
     # The best slope s maximises s - 10 (s - 1)^2, so it is 1.05.
     assert (critic(real) - critic(fake)).mean().asscalar() == pytest.approx(1.05, abs=0.05)
 

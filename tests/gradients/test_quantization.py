@@ -1,3 +1,4 @@
+import mxnet as mx
 import numpy as np
 import pytest
 from mxnet import autograd, nd
@@ -21,6 +22,16 @@ def test_values_and_straight_through_gradient(hybridize, dtype, ctx):
     assert (q.context, q.dtype) == (ctx, x.dtype)
     assert_array_equal(q.asnumpy(), [-2, -2, -0.5, 0, 0.5, 1.75, 1.75])
     assert_array_equal(x.grad.asnumpy(), 2 * np.array([0, 2, 3, 4, 5, 6, 0]))
+
+
+def test_a_layer_with_rounded_weights_still_infers_its_shape():
+    class RoundedDense(nn.Dense):
+        def hybrid_forward(self, F, X, weight, bias):
+            return super().hybrid_forward(F, X, d2l.quantize(weight, 4, 2), bias)
+
+    layer = RoundedDense(2)
+    layer.initialize(mx.init.Constant(0.3))
+    assert_array_equal(layer(nd.ones((1, 3))).asnumpy(), [[0.75, 0.75]])
 
 
 def test_there_are_two_to_the_bits_levels():
