@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
-INSTALL = $(UV) pip install --quiet --python $(BIN)/python --constraint requirements.lock
+INSTALL = $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraint requirements.lock
 CUDA := mxnet-cu117==1.9.1 'nvidia-cudnn-cu11<9' $(foreach name,cublas cufft curand cusolver \
 	cusparse nccl nvtx cuda-runtime cuda-nvrtc,nvidia-$(name)-cu11)
 

@@ -138,6 +138,7 @@ from .optim import init_nesterov_states as init_nesterov_states
 from .optim import init_rmsprop_states as init_rmsprop_states
 from .optim import minibatch_sgd as minibatch_sgd
 from .optim import momentum as momentum
+from .optim import muon as muon
 from .optim import nesterov as nesterov
 from .optim import orthogonalize as orthogonalize
 from .optim import rmsprop as rmsprop
@@ -155,6 +156,8 @@ from .plot.lines import plt as plt
 from .plot.lines import semilogy as semilogy
 from .plot.lines import set_figsize as set_figsize
 from .plot.lines import use_svg_display as use_svg_display
+from .race import Scoreboard as Scoreboard
+from .race import scoreboard as scoreboard
 from .recurrent_seq2seq import Seq2SeqAttentionDecoder as Seq2SeqAttentionDecoder
 from .recurrent_seq2seq import Seq2SeqDecoder as Seq2SeqDecoder
 from .recurrent_seq2seq import Seq2SeqEncoder as Seq2SeqEncoder

@@ -113,7 +113,8 @@ def train_language_model(
         source = "python-docs" if source is None else source
         text = load_text(source, encoding=encoding)
     data = {"source": source and str(source), "encoding": encoding, "digest": digest([text])}
-    defaults = default_settings(chosen.get("model") or "gru", int(len(text) * (1 - HELD_OUT)))
+    num_chars = int(len(text) * (1 - HELD_OUT))
+    defaults = default_settings(chosen.get("model") or "gru", num_chars, chosen.get("epochs"))
     with checkpoint.reading(out or ""):
         settings = Settings(**run.configure(chosen, asdict(defaults), data))
     run.config = asdict(settings)
@@ -148,6 +149,7 @@ def train_language_model(
         validate=lambda: evaluate_loss(model, valid_ids),
         on_epoch=on_epoch,
         run=run if save or out is not None else None,
+        seed=settings.seed,
         progress=epoch_steps if progress else None,
         plot=plot,
     )
@@ -178,14 +180,15 @@ def prepare_text(text: str, settings: Settings) -> tuple[list, Vocab, np.ndarray
 def next_token_task(
     settings: Settings, model: mx.gluon.Block, ids: np.ndarray, ctx: mx.Context
 ) -> NextTokenTask:
+    stateless = settings.model == "gpt"  # it trains on shuffled windows, and needs no cache
     return NextTokenTask(
         model,
-        lambda rows: model.begin_state(batch_size=rows, ctx=ctx),
+        lambda rows: None if stateless else model.begin_state(batch_size=rows, ctx=ctx),
         ids,
         settings.batch_size,
         settings.num_steps,
         ctx,
-        is_random_iter=settings.model == "gpt",  # it has no state to carry between batches
+        is_random_iter=stateless,
     )
 
 

@@ -1,5 +1,6 @@
 """What MXNet 1.9.1 needs before it loads. `d2lib_startup` calls this on `import mxnet`."""
 
+import ctypes
 import os
 import platform
 import sys
@@ -54,6 +55,17 @@ def tuned_settings(environ: Mapping[str, str], cores: int, avx2: bool) -> dict[s
     return {name: value for name, value in settings.items() if name not in environ}
 
 
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed arrays. By default it hands them back, and each step faults anew."""
+    chosen = any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not chosen:
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(top_pad, 64 << 20)
+
+
 @contextmanager
 def loading_mxnet(folder: str) -> Iterator[None]:
     """Prepare for the MXNet package in `folder`, and explain a failure to load it."""
@@ -62,6 +74,7 @@ def loading_mxnet(folder: str) -> Iterator[None]:
     vars(np).setdefault("bool", bool)  # MXNet uses this alias, which NumPy 1.24 removed
     try:
         if sys.platform == "linux":
+            keep_freed_memory()
             if platform.machine() == "aarch64":
                 libraries.link_arm_libraries(Path(folder))
             libraries.preload_cuda_libraries(Path(folder))

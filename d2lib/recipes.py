@@ -6,10 +6,14 @@ from typing import Any
 
 import mxnet as mx
 from mxnet import gluon
+from mxnet.ndarray import NDArray
 
 from d2lib.clipping import trainable_arrays
 from d2lib.errors import fraction, one_of, positive_number, whole_number
 from d2lib.fused import RNNModel, rnn_layer
+from d2lib.gpt import GPT
+from d2lib.mingru import MinGRUModel
+from d2lib.muon_updater import MuonUpdater
 from d2lib.runtime import initialize
 from d2lib.updaters import FusedAdamW, Updater
 
@@ -37,7 +41,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         one_of("model", self.model, RECIPES)
-        one_of("optimizer", self.optimizer, ("adamw",))
+        one_of("optimizer", self.optimizer, ("adamw", "muon"))
         least = {"seed": 0, "merges": 0}
         for name in (*least, "epochs", "num_hiddens", "num_layers", "batch_size", "num_steps"):
             number = whole_number(name, getattr(self, name), least.get(name, 1))
@@ -51,13 +55,18 @@ RECIPES: dict[str, tuple[float, dict[str, Any]]] = {
     "gru": (4e6, {}),
     "lstm": (4e6, {}),
     "rnn": (4e6, {"num_hiddens": 512, "lr": 3e-3}),
+    "mingru": (3e6, {"num_hiddens": 128, "num_layers": 2}),
+    "gpt": (
+        1e6,
+        {"num_hiddens": 128, "num_layers": 2, "batch_size": 16, "num_steps": 64, "lr": 6e-3},
+    ),
 }
 
 
-def default_settings(model: str, num_chars: int) -> Settings:
+def default_settings(model: str, num_chars: int, epochs: int | None = None) -> Settings:
     """About the same work for any text: a short one is read more often, and gets dropout."""
     budget, changes = RECIPES[one_of("model", model, RECIPES)]
-    epochs = min(max(round(budget / max(num_chars, 1)), 1), MAX_EPOCHS)
+    epochs = epochs or min(max(round(budget / max(num_chars, 1)), 1), MAX_EPOCHS)
     dropout = 0.3 if epochs >= 15 else 0.1 if epochs >= 8 else 0.0
     return replace(Settings(model, epochs, dropout=dropout), **changes)
 
@@ -65,8 +74,13 @@ def default_settings(model: str, num_chars: int) -> Settings:
 def build_model(settings: Settings, vocab_size: int, ctx: mx.Context) -> gluon.Block:
     """An initialised network with `RNNModel`'s interface."""
     s = settings
-    layer = rnn_layer(s.model, s.num_hiddens, s.num_layers, dropout=s.dropout)
-    model = RNNModel(layer, vocab_size, embed_size=64, dropout=s.dropout)
+    if s.model == "gpt":
+        model = GPT(vocab_size, s.num_hiddens, s.num_layers, context=s.num_steps, dropout=s.dropout)
+    elif s.model == "mingru":
+        model = MinGRUModel(vocab_size, s.num_hiddens, s.num_layers, dropout=s.dropout)
+    else:
+        layer = rnn_layer(s.model, s.num_hiddens, s.num_layers, dropout=s.dropout)
+        model = RNNModel(layer, vocab_size, embed_size=64, dropout=s.dropout)
     model.embedding.initialize(mx.init.Normal(1.0), ctx)
     initialize(model, mx.init.Xavier(factor_type="in", magnitude=1), ctx)
     return model
@@ -81,4 +95,11 @@ def build_updater(
         done = min(share_done(step), 1.0)
         return settings.lr * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
-    return FusedAdamW(trainable_arrays(model), lr, wd=WEIGHT_DECAY)
+    if settings.optimizer == "adamw":
+        return FusedAdamW(trainable_arrays(model), lr, wd=WEIGHT_DECAY)
+    matrices: list[NDArray] = []
+    others: list[NDArray] = []
+    for param in model.collect_params().values():
+        hidden = len(param.shape) == 2 and param not in (model.embedding.weight, model.dense.weight)
+        (matrices if hidden else others).append(param.list_data()[0])
+    return MuonUpdater(matrices, others, lr, WEIGHT_DECAY)

@@ -44,6 +44,7 @@ def fit(
     on_epoch: Callable[[History], object] | None = None,
     history: History | None = None,
     run: RunFolder | None = None,
+    seed: int | None = None,
     progress: int | None = None,
     plot: bool = False,
 ) -> History:
@@ -63,6 +64,7 @@ def fit(
         on_epoch: Called with the history after each epoch, before it is saved.
         history: A history to add to, which the caller keeps if training stops early.
         run: Saves every epoch, and restores the saved one first. Ctrl-C loses the rest.
+        seed: Start each epoch on its own stream of this seed, as a run does with its own.
         progress: The number of updates in an epoch, to show a progress bar.
         plot: Draw the curves while training, if this is a notebook.
 
@@ -73,6 +75,8 @@ def fit(
     accumulate = whole_number("accumulate", accumulate)
     if clip is not None:
         clip = positive_number("The clipping threshold", clip)
+    if run:
+        seed = run.config["seed"]
 
     with ExitStack() as stack:
         history = stack.enter_context(run.training(updater)) if run else history or History()
@@ -83,8 +87,8 @@ def fit(
                 raise DivergenceError(history.steps, epoch, symptom)
 
         for epoch in range(history.epochs + 1, num_epochs + 1):
-            if run:  # so that a resumed epoch draws what an unbroken one would
-                set_seed(run.config["seed"], stream=epoch)
+            if seed is not None:  # so that a resumed epoch draws what an unbroken one would
+                set_seed(seed, stream=epoch)
             start, total_loss, total_count = time.perf_counter(), 0.0, 0.0
             label = f"epoch {epoch}/{num_epochs}"
             # disable=None shows the bar on a terminal, and keeps it out of log files.

@@ -111,19 +111,18 @@ class FusedAdamW(Updater):
         lr = self.lr(step) if callable(self.lr) else self.lr
         beta1, beta2 = self.betas
         correction = math.sqrt(1 - beta2**step)
-        rescale = nd.full(1, scale, self.params[0].context)
         for param, mean, square in zip(self.params, self.means, self.squares):
-            # The operator computes param -= eta * (lr * mean / (sqrt(square) + eps) + wd * param).
-            nd.contrib.adamw_update(
+            if self.wd and param.ndim > 1:
+                param *= 1 - lr * self.wd
+            # It leaves the bias correction to us, and takes half the time of `adamw_update`.
+            nd.adam_update(
                 param,
                 param.grad,
                 mean,
                 square,
-                rescale,
-                eta=lr,
-                lr=correction / (1 - beta1**step),
+                lr=lr * correction / (1 - beta1**step),
                 epsilon=1e-8 * correction,
-                wd=self.wd if param.ndim > 1 else 0.0,
+                rescale_grad=scale,
                 beta1=beta1,
                 beta2=beta2,
                 out=param,

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
+import platformdirs
 
 from d2lib.errors import D2libError
 
@@ -48,7 +48,7 @@ DOWNLOADS = {
 
 
 def cache_folder() -> Path:
-    return Path(pooch.os_cache("d2lib"))
+    return platformdirs.user_cache_path("d2lib")
 
 
 def user_folder() -> Path | None:
@@ -63,6 +63,8 @@ def fetch(name: str) -> Path:
     folder = user_folder()
     if folder and (folder / data.filename).exists():
         return folder / data.filename
+    import pooch  # only now: in a notebook, importing it prints a warning about progress bars
+
     zipped = data.url.endswith(".zip")
     advice = (
         f"Save {data.url} ({'unzipped, ' if zipped else ''}as {data.filename}) in "
