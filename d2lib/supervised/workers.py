@@ -2,12 +2,12 @@
 
 import json
 import os
+import zlib
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import mxnet as mx
-import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
@@ -76,9 +76,9 @@ class Workers:
         """Workers that shuffle differently would repeat some examples and miss others."""
         if not self.store:
             return
-        values = labels.asnumpy().astype("float64").ravel()
-        mine = float(values @ np.sqrt(1 + np.arange(values.size)))  # depends on the order
-        if not np.isclose(self.total(mine)[0], self.count * mine, rtol=1e-12, equal_nan=True):
+        # A small whole number, because in some launches the server rounds float64 to float32.
+        mine = zlib.crc32(labels.asnumpy().tobytes()) % 2**16
+        if self.total(mine) != [self.count * mine]:
             raise InputError(
                 "The workers have different batches. Give each one all the data, as train shards "
                 "it, and call d2lib.set_seed(0) before making the iterator."

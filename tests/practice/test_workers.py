@@ -88,7 +88,8 @@ def test_two_workers_equal_one_also_after_a_resume(capfd):
 def test_a_failing_worker_leaves_nothing_and_no_port_is_open(capfd):
     with pytest.raises(d2lib.D2libError, match="worker exited with 1"):
         d2lib.launch(script(FAILING), 2, timeout=300)
-    assert "different batches" in capfd.readouterr().err
+    output, errors = capfd.readouterr()
+    assert output.count("epoch 1") == 1 and "different batches" in errors
     seen = json.loads(Path("seen.json").read_text())
     assert len(seen["pids"]) == 5 and not any(map(psutil.pid_exists, seen["pids"]))
     assert all(isinstance(address, str) for address in seen["addresses"])  # none is (host, port)
