@@ -124,7 +124,7 @@ def test_bad_shapes_are_named():
 def test_it_learns_resumes_and_writes_past_its_context(model, optimizer, merges, ctx):
     text = "the cat sat on a mat. " * 60
     settings = {"model": model, "optimizer": optimizer, "merges": merges, "epochs": 3, "lr": 0.02}
-    settings |= {"num_hiddens": 32, "num_layers": 1, "batch_size": 4, "num_steps": 12}
+    settings |= {"num_hiddens": 32, "num_layers": 1, "batch_size": 4, "num_steps": 13}
     whole = d2lib.train_language_model(text=text, ctx=ctx, **settings)
 
     def stop_in_the_second_epoch(line):
