@@ -129,7 +129,7 @@ def train_ch7(
     check_figure_path(path)
     update = as_update(trainer_fn, states if callable(states) else lambda _: states, hyperparams)
     trial = Trial(features, labels, batch_size, num_epochs, valid, seed, ctx)
-    return _report(_run(trial, update, live=plot), plot, path)
+    return _report(_run(trial, update, live=plot), num_epochs, plot, path)
 
 
 def _run(trial: Trial, update: Any, live: bool = False) -> TrialResult:
@@ -175,7 +175,7 @@ def train_gluon_ch7(
     trainer = gluon.Trainer(model.collect_params(), optimizer)
     result = trial.run(model, TrainerUpdater(trainer), live=plot)
     result.model = model
-    return _report(result, plot, path)
+    return _report(result, num_epochs, plot, path)
 
 
 def _gluon_optimizer(name: str, hyperparams: Hyperparams) -> mx.optimizer.Optimizer:
@@ -199,12 +199,12 @@ def _gluon_optimizer(name: str, hyperparams: Hyperparams) -> mx.optimizer.Optimi
         ) from None
 
 
-def _report(result: TrialResult, plot: bool, path: Source | None) -> TrialResult:
+def _report(result: TrialResult, num_epochs: int, plot: bool, path: Source | None) -> TrialResult:
     if result.diverged:
+        ending = "" if result.history.epochs == num_epochs else ", and then stopped being finite"
         say(
-            f"diverged: the loss rose from {result.losses[0]:.3g} and was last finite at "
-            f"{result.losses[-1]:.3g}, after {result.epochs[-1]:.2f} epochs. "
-            "Try a lower learning rate."
+            f"diverged: the loss went from {result.losses[0]:.3g} to {result.losses[-1]:.3g} in "
+            f"{result.epochs[-1]:.3g} epochs{ending}. Try a lower learning rate."
         )
     else:
         seconds = statistics.mean(result.history.seconds)

@@ -126,11 +126,13 @@ def _draw(
     axes.contour(x1, x2, heights, levels, colors="0.7", linewidths=0.7, linestyles="solid")
     lines = []
     for i, points in enumerate(traces.values()):
-        marker = "o" if len(points) <= 61 else None
+        dots: dict = (
+            {"markersize": 3} if len(points) <= 61 else {"markersize": 5, "markevery": [-1]}
+        )
         # The renderer cannot draw a line that ends astronomically far outside.
         reach = 1e3 * max(abs(left), abs(right), abs(bottom), abs(top))
         points[np.logical_or.accumulate(~(np.abs(points).max(axis=1) < reach))] = np.nan
-        lines += axes.plot(*points.T, marker=marker, markersize=3, linewidth=1.3, **line_style(i))
+        lines += axes.plot(*points.T, marker="o", linewidth=1.3, **dots, **line_style(i))
         axes.plot(*points[0], "ks", markersize=5)
     axes.set(xlabel="x1", ylabel="x2", xlim=(left, right), ylim=(bottom, top))
     axes.set_title(plain(title or ""))

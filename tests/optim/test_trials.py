@@ -160,7 +160,7 @@ def test_a_sweep_finds_the_middle_rate(data, tmp_path):
         ("momentum", {"lr": 0.003, "momentum": 0.9}),
         ("adagrad", {"lr": 0.1}),
         ("rmsprop", {"lr": 0.005, "gamma": 0.9}),
-        ("adam", {"lr": 0.01}),
+        ("adam", {"lr": 0.005}),
     ],
 )
 def test_two_epochs_come_within_five_percent_of_least_squares(name, hyperparams):
