@@ -76,8 +76,8 @@ def take_steps(
     return start
 
 
-def do_nothing(params: Params, states: Any, hyperparams: Hyperparams) -> None:
-    """What `param = param - step` amounts to."""
+def not_in_place(params: Params, states: Any, hyperparams: Hyperparams) -> list[NDArray]:
+    return [param - hyperparams["lr"] * param.grad for param in params]
 
 
 def adadelta_variant(params: Params, states: Any, hyperparams: Hyperparams, slip: str) -> None:
@@ -172,7 +172,7 @@ EXERCISES = [
         mistakes={
             "That is plain momentum. Step by momentum * v + lr * grad, with the new v.": momentum,
             FORGETFUL: lambda p, _, h: nesterov(p, init_nesterov_states(p), h),
-            NOT_IN_PLACE: do_nothing,
+            NOT_IN_PLACE: not_in_place,
         },
     ),
     Exercise(
