@@ -26,7 +26,6 @@ from .clipping import global_norm as global_norm
 from .clipping import grad_clipping as grad_clipping
 from .clipping import grad_clipping_gluon as grad_clipping_gluon
 from .copy_task import Batch as Batch
-from .copy_task import NoamSchedule as NoamSchedule
 from .copy_task import data_gen as data_gen
 from .copy_task import greedy_decode as greedy_decode
 from .copy_task import run_epoch as run_epoch
@@ -171,6 +170,7 @@ from .runtime import set_seed as set_seed
 from .runtime import try_all_gpus as try_all_gpus
 from .runtime import try_gpu as try_gpu
 from .schedules import CosineSchedule as CosineSchedule
+from .schedules import NoamSchedule as NoamSchedule
 from .schedules import StepSchedule as StepSchedule
 from .schedules import WarmupSchedule as WarmupSchedule
 from .search import Hypothesis as Hypothesis
