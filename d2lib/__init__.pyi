@@ -198,6 +198,10 @@ from .transformer import Transformer as Transformer
 from .transformer import TransformerDecoder as TransformerDecoder
 from .transformer import TransformerEncoder as TransformerEncoder
 from .transformer import make_model as make_model
+from .translator import Translator as Translator
+from .translator import evaluate_translator as evaluate_translator
+from .translator import load_translator as load_translator
+from .translator import train_translator as train_translator
 from .truncation import detach as detach
 from .updaters import FusedAdamW as FusedAdamW
 from .updaters import RuleUpdater as RuleUpdater

@@ -1,5 +1,6 @@
 """Sphinx's settings for the site. `d2lib build` passes this folder as the configuration."""
 
+import re
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -54,5 +55,11 @@ mathjax3_config = {
 }
 
 
+def allow_plurals(app: Any, what: str, name: str, obj: Any, options: Any, lines: list[str]) -> None:
+    """reST wants an escaped space between code and a letter, as in "`Batch`es"."""
+    lines[:] = [re.sub(r"(?<!\S)(`\w+`)(?=[a-z])", r"\1\\ ", line) for line in lines]
+
+
 def setup(app: Any) -> None:
+    app.connect("autodoc-process-docstring", allow_plurals)
     app.config.html_extra_path = [str(app.srcdir / "extra")]  # the notebooks to download

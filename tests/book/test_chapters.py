@@ -61,9 +61,15 @@ def test_a_chapter_has_a_title_two_exercises_and_no_outputs(stem):
     assert notebook.cells[0].source.startswith("# ")
     assert sum(stub.values[0] is notebook for stub in STUBS) >= 2
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    # A check outside a stub could earn a grade for a notebook that nobody touched.
-    assert all("NotImplementedError" in c.source for c in code if CHECK_CALL.search(c.source))
     assert not any(cell.outputs or cell.execution_count for cell in code)
+
+
+@pytest.mark.parametrize("stem", CHAPTERS)
+def test_an_untouched_chapter_earns_no_mark(stem):
+    """A chapter may demonstrate `check`, but a grade goes by the last check of each exercise."""
+    code = [cell.source for cell in CHAPTERS[stem].cells if cell.cell_type == "code"]
+    last = {name: source for source in code for name in CHECK_CALL.findall(source)}
+    assert all("raise NotImplementedError" in source for source in last.values())
 
 
 def test_every_exercise_is_set_in_one_chapter():
