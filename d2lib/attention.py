@@ -151,7 +151,7 @@ class MultiHeadAttention(gluon.HybridBlock):
         queries = rotate(queries) if rotate else queries
         scores = F.batch_dot(queries, keys, transpose_b=True) * self.depth**-0.5
         if mask is not None:  # before the softmax, so that the weights left over still sum to 1
-            mask = F.stop_gradient(F.broadcast_like(mask, scores))
+            mask = spread(F, mask, scores)
             scores = scores + mask
         weights = F.softmax(scores)  # (batch, heads, queries, keys)
         if mask is not None and self.empty_rows:
@@ -173,6 +173,11 @@ class MultiHeadAttention(gluon.HybridBlock):
             mask = additive_mask(F.broadcast_lesser(positions, lengths))
         keys, values = self.keys_and_values(key, value)
         return self.attend(F, query, keys, values, mask)
+
+
+def spread(F: Any, constant: Any, X: Any) -> Any:
+    """`constant` in X's shape. `broadcast_like` takes ten times as long on a CPU."""
+    return F.stop_gradient(F.broadcast_add(F.zeros_like(X), constant))
 
 
 def linear(in_units: int, units: int, use_bias: bool = True, **kwargs: Any) -> nn.Dense:

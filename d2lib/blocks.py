@@ -6,7 +6,7 @@ from typing import Any
 from mxnet import gluon
 from mxnet.gluon import nn
 
-from d2lib.attention import MultiHeadAttention, Rotate, linear
+from d2lib.attention import MultiHeadAttention, Rotate, linear, spread
 from d2lib.errors import fraction, one_of, whole_number
 
 __all__ = ["PositionalEncoding", "PositionWiseFFN", "RMSNorm", "TransformerBlock"]
@@ -36,7 +36,7 @@ class PositionalEncoding(gluon.HybridBlock):
         odd = columns % 2
         angles = F.broadcast_mul(steps, F.exp((odd - columns) * (math.log(10000) / self.units)))
         waves = F.sin(F.broadcast_add(angles, odd * (math.pi / 2)))  # a quarter turn on is cos
-        return self.dropout(X + F.stop_gradient(F.broadcast_like(waves, X)))
+        return self.dropout(X + spread(F, waves, X))
 
 
 class RMSNorm(gluon.HybridBlock):

@@ -60,7 +60,7 @@ class Batch:
 def data_gen(
     V: int, batch: int, nbatches: int, seq_len: int = 10, *, ctx: mx.Context | None = None
 ) -> Iterator[Batch]:
-    """`nbatches` random `Batch`es whose target is their source: ids in [1, V), the first 1."""
+    """`nbatches` random batches whose target is their source: ids in [1, V), the first 1."""
     V, nbatches = whole_number("V", V, least=2), whole_number("nbatches", nbatches)
     shape = whole_number("batch", batch), whole_number("seq_len", seq_len, least=2)
 
@@ -80,7 +80,7 @@ def run_epoch(
     loss_fn: Callable[[NDArray, NDArray], NDArray],
     ctx: mx.Context | None = None,
 ) -> float:
-    """One pass over the `Batch`es. Returns the loss a token, and prints it every 50 batches.
+    """One pass over the batches. Returns the loss a token, and prints it every 50 batches.
 
     Args:
         epoch: Its number, for the messages.

@@ -164,7 +164,7 @@ class Seq2SeqAttentionDecoder(Seq2SeqDecoder):
 
     The query is the LSTM's new output, as in Luong et al. (2015), so all steps of a known target
     are computed at once. The score is `MLPAttention`'s. :math:`o_t` has `embed_size` features.
-    With `tie`, the output layer shares the embedding's weights.
+    With `tie`, the output layer shares the embedding's weights, and has no bias.
 
     Its state is `[h, c, the encoder's outputs (batch, steps, hidden), their lengths]`.
     """
@@ -187,9 +187,8 @@ class Seq2SeqAttentionDecoder(Seq2SeqDecoder):
             self.combine = linear(2 * self.num_hiddens, self.embed_size, activation="tanh")
 
     def _output_layer(self) -> nn.Dense:
-        return linear(
-            self.embed_size, self.vocab_size, params=self.embedding.params if self.tie else None
-        )
+        shared = self.embedding.params if self.tie else None
+        return linear(self.embed_size, self.vocab_size, use_bias=not self.tie, params=shared)
 
     @property
     def attention_weights(self) -> NDArray | None:

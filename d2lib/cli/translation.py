@@ -1,0 +1,81 @@
+"""`d2lib train-translator` and `translate`."""
+
+import io
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import d2lib
+from d2lib.cli.language import Encoding, Folder
+from d2lib.errors import InputError
+
+app = typer.Typer()
+
+LINES_AT_ONCE = 2048
+EXAMPLES = 3
+
+
+@app.command("train-translator")
+def train_translator(
+    source: Annotated[
+        str | None,
+        Argument(help="A file of tab-separated pairs, phrasebook (default) or tatoeba-fra."),
+    ] = None,
+    target: Annotated[
+        Path | None, Option(help="A file whose lines translate those of the file SOURCE.")
+    ] = None,
+    model: Annotated[str | None, Option(help="transformer (default) or attention.")] = None,
+    epochs: Annotated[int | None, Option(help="By default, more for fewer pairs.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same translator.")] = None,
+    out: Annotated[Path | None, Option(help="The run's folder; else a new one in runs/.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
+    encoding: Encoding = None,
+    max_len: Annotated[int | None, Option(help="The most tokens in a sentence (64).")] = None,
+    min_freq: Annotated[int | None, Option(help="A rarer word counts as unknown.")] = None,
+    num_hiddens: Annotated[int | None, Option(help="The model's width.")] = None,
+    num_layers: Annotated[int | None, Option(help="Of the encoder, and of the decoder.")] = None,
+    dropout: Annotated[float | None, Option(help="By default 0.1 from 10 epochs on.")] = None,
+    batch_size: Annotated[int | None, Option(help="Pairs in a batch.")] = None,
+    lr: Annotated[float | None, Option(help="The highest learning rate.")] = None,
+) -> None:
+    """Train a translator on sentence pairs, save the run, and try it on held-out sentences."""
+    options = dict(locals())  # they have the library's names
+    trained = d2lib.train_translator(**options, save=True, progress=True)
+    scores = trained.evaluate(trained.valid_pairs)
+    print(
+        f"held-out BLEU {scores['bleu']:.1f} ({scores['bleu_low']:.1f} to "
+        f"{scores['bleu_high']:.1f}), {scores['exact']:.1%} exact\n"
+    )
+    sentences = list(dict(trained.valid_pairs))
+    for sentence in sentences[:: max(len(sentences) // EXAMPLES, 1)][:EXAMPLES]:
+        print(f"{sentence} => {trained.translate(sentence)}")
+    print(f"\nsaved in {trained.folder}")
+
+
+@app.command()
+def translate(
+    folder: Folder,
+    beam: Annotated[int, Option(min=1, max=1000, help="Translations kept; 1 is greedy.")] = 1,
+    length_penalty: Annotated[float, Option(min=0, help="Higher lets a beam write more.")] = 1.0,
+    encoding: Annotated[str, Option(help="The encoding of standard input.")] = "utf-8",
+) -> None:
+    """Translate each line of standard input to one line of standard output."""
+    trained = d2lib.load_translator(folder)
+    at_once = 1 if sys.stdin.isatty() else LINES_AT_ONCE  # someone who types wants an answer
+    try:
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(encoding=encoding, errors="strict", newline=None)
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not a text encoding.") from None
+    try:
+        while lines := [line.removeprefix("\ufeff") for line in islice(sys.stdin, at_once)]:
+            found = trained.translate(lines, beam_size=beam, length_penalty=length_penalty)
+            print(*found, sep="\n", flush=True)
+    except UnicodeError:
+        raise InputError(
+            f"Standard input is not {encoding} text. Name its encoding with --encoding."
+        ) from None

@@ -1,0 +1,117 @@
+"""The translators that `d2lib train-translator` knows: their settings, networks and loss."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import mxnet as mx
+from mxnet.ndarray import NDArray
+
+from d2lib.encoder_decoder import EncoderDecoder
+from d2lib.errors import fraction, one_of, positive_number, whole_number
+from d2lib.losses import real_rows, sampled_cross_entropy
+from d2lib.masking import length_mask
+from d2lib.recurrent_seq2seq import Seq2SeqAttentionDecoder, Seq2SeqEncoder
+from d2lib.runtime import initialize
+from d2lib.seq2seq import PairBatch
+from d2lib.transformer import TransformerDecoder, TransformerEncoder
+
+CLIP = 1.0
+WEIGHT_DECAY = 0.1
+WARM_UP = 0.08  # of the whole training
+NUM_HEADS = 4
+SMALL_FILE = 5000  # pairs; with fewer, no word is rare enough to give up
+
+# Where each model differs from the defaults below.
+MODELS: dict[str, dict[str, float]] = {
+    "transformer": {},
+    "attention": {"num_hiddens": 256, "num_layers": 1, "lr": 8e-3},
+}
+
+
+@dataclass(frozen=True)
+class TranslatorSettings:
+    """What decides a run's result, besides its pairs."""
+
+    model: str = "transformer"
+    epochs: int = 6
+    seed: int = 0
+    num_hiddens: int = 128
+    num_layers: int = 2
+    dropout: float = 0.0
+    batch_size: int = 128
+    lr: float = 5e-3
+    smoothing: float = 0.1
+    sampled_words: int = 1024  # scored in a training step; 0 for all
+    min_freq: int = 2  # a rarer word becomes <unk>
+    max_len: int = 64
+
+    def __post_init__(self) -> None:
+        one_of("model", self.model, MODELS)
+        least = {"seed": 0, "sampled_words": 0, "max_len": 3, "num_hiddens": 2}
+        for name in (*least, "epochs", "num_layers", "batch_size", "min_freq"):
+            number = whole_number(name, getattr(self, name), least.get(name, 1))
+            object.__setattr__(self, name, number)
+        fraction("dropout", self.dropout)
+        fraction("smoothing", self.smoothing)
+        positive_number("lr", self.lr)
+
+
+def default_settings(chosen: dict, num_pairs: int, vocab_size: int) -> TranslatorSettings:
+    """The `chosen` settings, and others that suit the pairs and their target vocabulary.
+
+    More words take more steps to learn. A small file gets small batches, more epochs and dropout.
+    """
+    batch_size = chosen.get("batch_size", min(max(num_pairs // 64, 8), 128))
+    steps = min(max(0.4 * vocab_size, 600), 8000)
+    epochs = chosen.get("epochs", min(max(round(steps / math.ceil(num_pairs / batch_size)), 2), 60))
+    suited = {"batch_size": batch_size, "epochs": epochs, "dropout": 0.1 if epochs >= 10 else 0.0}
+    return TranslatorSettings(**(suited | MODELS[chosen.get("model", "transformer")] | chosen))
+
+
+def build_translator(
+    settings: TranslatorSettings, src_size: int, tgt_size: int, ctx: mx.Context
+) -> EncoderDecoder:
+    """An initialised network for vocabularies of these sizes, with a tied output layer."""
+    width, layers, dropout = settings.num_hiddens, settings.num_layers, settings.dropout
+    if settings.model == "transformer":
+        sizes = width, 2 * width, NUM_HEADS, layers, dropout
+        model = EncoderDecoder(
+            TransformerEncoder(src_size, *sizes, norm="rms", use_bias=False),
+            TransformerDecoder(tgt_size, *sizes, norm="rms", use_bias=False, tie=True),
+        )
+    else:
+        model = EncoderDecoder(
+            Seq2SeqEncoder(src_size, width // 2, width, layers, dropout, bidirectional=True),
+            Seq2SeqAttentionDecoder(tgt_size, width // 2, width, layers, dropout, tie=True),
+        )
+    initialize(model, mx.init.Xavier(), ctx)
+    return model
+
+
+def training_loss(
+    model: EncoderDecoder, batch: PairBatch, settings: TranslatorSettings
+) -> tuple[NDArray, float]:
+    """`teacher_forcing`, made quick: padding is dropped before the output layer, not after it."""
+    X, X_len, Y, Y_len = batch
+    labels = Y[:, 1:]
+    rows = real_rows(length_mask(labels, Y_len - 1))
+    features = model.decoder.features(Y[:, :-1], model.begin(X, X_len))
+    loss = sampled_cross_entropy(
+        features.reshape(-3, 0).take(rows),
+        model.decoder.dense.weight.data(X.context),
+        labels.reshape(-1).take(rows),
+        settings.smoothing,
+        settings.sampled_words,
+    )
+    return loss, len(rows)
+
+
+def schedule(lr: float, total_steps: int) -> Callable[[int], float]:
+    """Straight up to `lr`, then straight down to 0."""
+
+    def rate(step: int) -> float:
+        done = min(step / (total_steps + 1), 1.0)
+        return lr * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+
+    return rate
