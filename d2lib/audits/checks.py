@@ -52,7 +52,7 @@ class Checks:
 
     def future(self) -> Finding:
         for training, steps in product([False, True], range(2, self.max_steps + 1)):
-            probe = self._draw([2], steps)
+            probe = self._draw([steps - 1], steps)
             scores = self._run(probe, training)
             if training and self._gap(scores, self._run(probe, training)):
                 break  # noise that a seed does not fix: the two runs cannot be compared
@@ -108,7 +108,7 @@ class Checks:
         if not self.subject.has_source:  # a prompt and then more, as sampling and scoring do
             plans.append((1, [self.max_steps // 2], self.max_steps))
         for rows, cuts, steps in plans:
-            probe = self._draw([2, 1][:rows], steps)
+            probe = self._draw([steps - 1, 1][:rows], steps)
             whole = self._run(probe)
             parts = [part.asnumpy() for part in self.subject.steps(probe, cuts)]
             if gap := self._gap(whole, np.concatenate(parts, axis=1)):
