@@ -74,7 +74,7 @@ def broken_links(site):
             url, anchor = urldefrag(urljoin(path.as_uri(), address))
             target = Path(unquote(urlsplit(url).path))
             if not url.startswith("file:"):
-                good = address not in page.files
+                good = address.startswith("data:") or address not in page.files
             else:
                 good = target.is_file() and target.is_relative_to(site)
                 good = good and (not anchor or unquote(anchor) in pages[target].ids)
