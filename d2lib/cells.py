@@ -88,15 +88,18 @@ def scratch_model(
 ) -> ScratchModel:
     """`(rnn, get_params, init_rnn_state)` for the kind "rnn", "gru" or "lstm".
 
-    The parameters are `[W_x, b_x, W_h, b_h, W_out, b_out]`: weights from N(0, 0.01^2), biases 0.
+    The parameters are `[W_x, b_x, W_h, b_h, W_out, b_out]`. The matrices are normal, with the
+    standard deviations 1, 0.01 and 1 / sqrt(num_hiddens). The biases are 0.
     """
     cell, gates, state_size = CELLS[one_of("kind", kind, CELLS)]
     V, H = whole_number("vocab_size", vocab_size), whole_number("num_hiddens", num_hiddens)
 
     def get_params() -> list[NDArray]:
         params = []
-        for shape in (gates * H, V), (gates * H, H), (V, H):
-            params += [nd.random.normal(0, 0.01, shape, ctx=ctx), nd.zeros(shape[0], ctx)]
+        # With 0.01 everywhere, the state hardly depends on the text: SGD crawls, and Adam drives
+        # tanh into saturation. A one-hot input picks a single column of W_x, hence its scale of 1.
+        for shape, scale in ((gates * H, V), 1), ((gates * H, H), 0.01), ((V, H), H**-0.5):
+            params += [nd.random.normal(0, scale, shape, ctx=ctx), nd.zeros(shape[0], ctx)]
         for param in params:
             param.attach_grad()
         return params

@@ -34,7 +34,7 @@ def train(
     dropout: Annotated[float | None, Option(help="By default, more for a shorter text.")] = None,
     batch_size: Annotated[int | None, Option(help="Sequences in a batch.")] = None,
     num_steps: Annotated[int | None, Option(help="Tokens in a sequence; a GPT's context.")] = None,
-    optimizer: Annotated[str | None, Option(help="adamw, or for a GPT also muon.")] = None,
+    optimizer: Annotated[str | None, Option(help="adamw (default) or muon.")] = None,
     lr: Annotated[float | None, Option(help="The peak learning rate.")] = None,
 ) -> None:
     """Train a language model on a text, save the run, and print what it writes."""
