@@ -87,7 +87,7 @@ def run_epoch(
         model: `model(src, trg, src_mask, trg_mask)` gives log-probabilities.
         trainer: Takes a step on each batch's mean loss. None only evaluates, without dropout.
         loss_fn: Maps outputs (N, vocab) and labels (N,) to (N,); it never sees padding. Gluon's
-            `KLDivLoss` gets one-hot rows, and divides its result by the vocabulary's size.
+            `KLDivLoss` gets one-hot rows.
         ctx: Where the model is; batches are moved there.
     """
     ctx = ctx or context_of(model)

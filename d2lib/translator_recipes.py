@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import mxnet as mx
 from mxnet.ndarray import NDArray
@@ -23,7 +24,7 @@ NUM_HEADS = 4
 SMALL_FILE = 5000  # pairs; with fewer, no word is rare enough to give up
 
 # Where each model differs from the defaults below.
-MODELS: dict[str, dict[str, float]] = {
+MODELS: dict[str, dict[str, Any]] = {
     "transformer": {},
     "attention": {"num_hiddens": 256, "num_layers": 1, "lr": 8e-3},
 }
@@ -65,7 +66,11 @@ def default_settings(chosen: dict, num_pairs: int, vocab_size: int) -> Translato
     batch_size = chosen.get("batch_size", min(max(num_pairs // 64, 8), 128))
     steps = min(max(0.4 * vocab_size, 600), 8000)
     epochs = chosen.get("epochs", min(max(round(steps / math.ceil(num_pairs / batch_size)), 2), 60))
-    suited = {"batch_size": batch_size, "epochs": epochs, "dropout": 0.1 if epochs >= 10 else 0.0}
+    suited: dict[str, Any] = {
+        "batch_size": batch_size,
+        "epochs": epochs,
+        "dropout": 0.1 if epochs >= 10 else 0.0,
+    }
     return TranslatorSettings(**(suited | MODELS[chosen.get("model", "transformer")] | chosen))
 
 

@@ -1,0 +1,137 @@
+"""The PyTorch peer of `d2lib train-translator`: `nn.Transformer`, written the usual way.
+
+    python benchmarks/torch_translator.py TRAIN.tsv TEST.tsv [--epochs 7] [--threads N]
+
+Needs torch, numpy, lazy-loader and platformdirs, and not MXNet. It prints one JSON object.
+
+Two pre-norm layers a side,
+width 128, feed-forward 256, words seen twice, a tied output layer, length-bucketed batches of 128,
+AdamW from 3e-3 down to 0, label smoothing 0.1, greedy decoding. The tokens are d2lib's, so that
+only the models and their training differ.
+"""
+
+import argparse
+import json
+import math
+import random
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from d2lib.bleu import text_bleu
+from d2lib.data.pairs import load_pairs
+from d2lib.data.vocab import Vocab
+from d2lib.data.words import TextStyle, detokenize, tokenize
+
+WIDTH, BATCH_SIZE, MAX_LEN, LR, WARM_UP = 128, 128, 64, 3e-3, 100
+PAD, BOS, EOS, UNK = range(4)
+
+
+class Translator(nn.Module):
+    def __init__(self, src_size: int, tgt_size: int, dropout: float) -> None:
+        super().__init__()
+        self.source, self.target = nn.Embedding(src_size, WIDTH), nn.Embedding(tgt_size, WIDTH)
+        for embedding in self.source, self.target:
+            nn.init.normal_(embedding.weight, std=WIDTH**-0.5)
+        angles = torch.arange(MAX_LEN + 1)[:, None] / 10000 ** (torch.arange(0, WIDTH, 2) / WIDTH)
+        self.positions = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
+        self.body = nn.Transformer(WIDTH, 4, 2, 2, 256, dropout, batch_first=True, norm_first=True)
+
+    def embed(self, embedding: nn.Embedding, ids: Tensor) -> Tensor:
+        return embedding(ids) * math.sqrt(WIDTH) + self.positions[: ids.shape[1]]
+
+    def encode(self, X: Tensor) -> Tensor:
+        return self.body.encoder(self.embed(self.source, X), src_key_padding_mask=X == PAD)
+
+    def decode(self, Y: Tensor, memory: Tensor, X: Tensor) -> Tensor:
+        causal = nn.Transformer.generate_square_subsequent_mask(Y.shape[1])
+        inputs = self.embed(self.target, Y)
+        return self.body.decoder(inputs, memory, tgt_mask=causal, memory_key_padding_mask=X == PAD)
+
+    def scores(self, features: Tensor) -> Tensor:
+        return nn.functional.linear(features, self.target.weight)
+
+
+def padded(rows: list[list[int]]) -> Tensor:
+    width = max(map(len, rows))
+    return torch.tensor([row + [PAD] * (width - len(row)) for row in rows])
+
+
+def train(model: Translator, rows: list[tuple[list[int], list[int]]], epochs: int) -> None:
+    steps = epochs * math.ceil(len(rows) / BATCH_SIZE)
+    optimizer = torch.optim.AdamW(model.parameters(), LR, betas=(0.9, 0.98))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / WARM_UP, 1) * (1 - step / steps)
+    )
+    criterion = nn.CrossEntropyLoss(ignore_index=PAD, label_smoothing=0.1)
+    for epoch in range(1, epochs + 1):
+        random.shuffle(rows)
+        rows.sort(key=lambda row: (len(row[1]), len(row[0])))
+        batches = [rows[i : i + BATCH_SIZE] for i in range(0, len(rows), BATCH_SIZE)]
+        random.shuffle(batches)
+        total = 0.0
+        for batch in batches:
+            X, Y = (padded(list(side)) for side in zip(*batch))
+            scores = model.scores(model.decode(Y[:, :-1], model.encode(X), X))
+            loss = criterion(scores.flatten(0, 1), Y[:, 1:].flatten())
+            optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            total += loss.item()
+        print(f"epoch {epoch}, smoothed loss {total / len(batches):.3f}", file=sys.stderr)
+
+
+@torch.no_grad()
+def greedy(model: Translator, X: Tensor) -> list[list[int]]:
+    memory, Y = model.encode(X), torch.full((len(X), 1), BOS)
+    while Y.shape[1] <= MAX_LEN and not (Y == EOS).any(dim=1).all():
+        scores = model.scores(model.decode(Y, memory, X)[:, -1])
+        scores[:, [PAD, BOS, UNK]] = -math.inf
+        Y = torch.cat([Y, scores.argmax(dim=1, keepdim=True)], dim=1)
+    return [row[1 : row.index(EOS)] if EOS in row else row[1:] for row in Y.tolist()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train and score the PyTorch translator.")
+    parser.add_argument("train")
+    parser.add_argument("test")
+    parser.add_argument("--epochs", type=int, default=7)
+    parser.add_argument("--dropout", type=float, default=0.1)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    torch.set_num_threads(options.threads)
+    torch.manual_seed(options.seed)
+    random.seed(options.seed)
+
+    pairs, test = load_pairs(options.train), load_pairs(options.test)
+    sources, targets = ([tokenize(text) for text in side] for side in zip(*pairs))
+    src_vocab, tgt_vocab = Vocab(sources, 2, True), Vocab(targets, 2, True)
+    rows = [
+        (src_vocab[source], [BOS, *tgt_vocab[target], EOS])
+        for source, target in zip(sources, targets)
+        if max(len(source), len(target) + 2) <= MAX_LEN
+    ]
+    model = Translator(len(src_vocab), len(tgt_vocab), options.dropout)
+    start = time.perf_counter()
+    train(model, rows, options.epochs)
+    seconds = time.perf_counter() - start
+
+    model.eval()
+    style, lines = TextStyle.learn(translation for _, translation in pairs), []
+    for i in range(0, len(test), BATCH_SIZE):
+        X = padded([src_vocab[tokenize(text)[:MAX_LEN]] for text, _ in test[i : i + BATCH_SIZE]])
+        lines += [detokenize(tgt_vocab.to_tokens(ids), style) for ids in greedy(model, X)]
+    bleu = text_bleu(lines, [reference for _, reference in test])
+    print(json.dumps({"bleu": bleu, "seconds": seconds, "epochs": options.epochs}))
+
+
+if __name__ == "__main__":
+    main()
