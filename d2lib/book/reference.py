@@ -19,11 +19,12 @@ After `import d2lib as d2l`, each name is `d2l.name`.
 # The modules and subpackages of each page. Any that is not listed goes on the last page.
 TOPICS = {
     "Data": "data",
-    "Language models": "ngram cells fused rnn truncation distance gpt mingru decoding language",
+    "Language models": "ngram cells fused rnn distance gpt mingru decoding language race",
     "Optimizers": "optim rules linear surfaces schedules updaters",
     "Attention": "masking attention blocks transformer copy_task",
     "Translation": "encoder_decoder recurrent_seq2seq seq2seq losses search bleu translator audits",
-    "Training": "training history clipping metrics checkpoint supervised launching summary",
+    "Training": "training history clipping truncation metrics checkpoint "
+    "supervised launching summary",
     "Forecasting": "forecasting",
     "Gradients": "gradients",
     "Plots": "plot",
