@@ -12,7 +12,6 @@ import mxnet as mx
 from d2lib import checkpoint
 from d2lib import translator_recipes as recipes
 from d2lib.bleu import bleu_interval, bleu_tokenizer, text_bleu
-from d2lib.clipping import trainable_arrays
 from d2lib.data.files import Source
 from d2lib.data.nmt import PairBatches, build_vocabs
 from d2lib.data.pairs import Pair, checked_pairs, load_pairs, split_pairs
@@ -25,7 +24,6 @@ from d2lib.runtime import set_seed, try_gpu
 from d2lib.seq2seq import Alignment, align, seq2seq_loss, translate_tokens
 from d2lib.training import MAX_TOKEN_LOSS, fit, say
 from d2lib.translator_recipes import TranslatorSettings
-from d2lib.updaters import FusedAdamW
 
 __all__ = ["Translator", "evaluate_translator", "load_translator", "train_translator"]
 
@@ -150,11 +148,10 @@ def train_translator(
             f"held-out loss {history.valid_losses[-1]:.3f}, time {history.seconds[-1]:.1f} sec"
         )
 
-    rate = recipes.schedule(settings.lr, settings.epochs * len(batches))
     history = fit(
         lambda batch: recipes.training_loss(model, batch, settings),
         lambda: batches,
-        FusedAdamW(trainable_arrays(model), rate, wd=recipes.WEIGHT_DECAY, betas=(0.9, 0.98)),
+        recipes.build_updater(settings, model, len(batches)),
         settings.epochs,
         clip=recipes.CLIP,
         max_loss=MAX_TOKEN_LOSS,

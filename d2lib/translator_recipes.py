@@ -1,24 +1,25 @@
 """The translators that `d2lib train-translator` knows: their settings, networks and loss."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import mxnet as mx
 from mxnet.ndarray import NDArray
 
+from d2lib.clipping import trainable_arrays
 from d2lib.encoder_decoder import EncoderDecoder
 from d2lib.errors import fraction, one_of, positive_number, whole_number
 from d2lib.losses import real_rows, sampled_cross_entropy
 from d2lib.masking import length_mask
+from d2lib.muon_updater import MuonUpdater
 from d2lib.recurrent_seq2seq import Seq2SeqAttentionDecoder, Seq2SeqEncoder
 from d2lib.runtime import initialize
 from d2lib.seq2seq import PairBatch
 from d2lib.transformer import TransformerDecoder, TransformerEncoder
+from d2lib.updaters import FusedAdamW, Updater
 
 CLIP = 1.0
-WEIGHT_DECAY = 0.1
 WARM_UP = 0.08  # of the whole training
 NUM_HEADS = 4
 SMALL_FILE = 5000  # pairs; with fewer, no word is rare enough to give up
@@ -28,6 +29,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "transformer": {},
     "attention": {"num_hiddens": 256, "num_layers": 1, "lr": 8e-3},
 }
+STEPS_A_WORD = {"transformer": 0.3, "attention": 0.4}
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,13 @@ class TranslatorSettings:
     """What decides a run's result, besides its pairs."""
 
     model: str = "transformer"
-    epochs: int = 6
+    epochs: int = 5
     seed: int = 0
     num_hiddens: int = 128
     num_layers: int = 2
     dropout: float = 0.0
     batch_size: int = 128
-    lr: float = 5e-3
+    lr: float = 6e-3
     smoothing: float = 0.1
     sampled_words: int = 1024  # scored in a training step; 0 for all
     min_freq: int = 2  # a rarer word becomes <unk>
@@ -64,14 +66,15 @@ def default_settings(chosen: dict, num_pairs: int, vocab_size: int) -> Translato
     More words take more steps to learn. A small file gets small batches, more epochs and dropout.
     """
     batch_size = chosen.get("batch_size", min(max(num_pairs // 64, 8), 128))
-    steps = min(max(0.4 * vocab_size, 600), 8000)
+    model = chosen.get("model", "transformer")
+    steps = STEPS_A_WORD[model] * min(max(vocab_size, 1500), 20_000)
     epochs = chosen.get("epochs", min(max(round(steps / math.ceil(num_pairs / batch_size)), 2), 60))
     suited: dict[str, Any] = {
         "batch_size": batch_size,
         "epochs": epochs,
         "dropout": 0.1 if epochs >= 10 else 0.0,
     }
-    return TranslatorSettings(**(suited | MODELS[chosen.get("model", "transformer")] | chosen))
+    return TranslatorSettings(**(suited | MODELS[model] | chosen))
 
 
 def build_translator(
@@ -112,11 +115,17 @@ def training_loss(
     return loss, len(rows)
 
 
-def schedule(lr: float, total_steps: int) -> Callable[[int], float]:
-    """Straight up to `lr`, then straight down to 0."""
+def build_updater(settings: TranslatorSettings, model: EncoderDecoder, epoch_steps: int) -> Updater:
+    """Muon for a Transformer's blocks, else AdamW. The rate goes straight up, then down to 0."""
 
     def rate(step: int) -> float:
-        done = min(step / (total_steps + 1), 1.0)
-        return lr * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+        done = min(step / (settings.epochs * epoch_steps + 1), 1.0)
+        return settings.lr * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
 
-    return rate
+    if settings.model == "attention":
+        return FusedAdamW(trainable_arrays(model), rate, wd=0.1, betas=(0.9, 0.98))
+    stacks = model.encoder.stack, model.decoder.stack
+    # Without biases and gains, the blocks hold only matrices, and embeddings are all the rest.
+    matrices = [array for stack in stacks for array in trainable_arrays(stack.blocks)]
+    embeddings = [array for stack in stacks for array in trainable_arrays(stack.embedding)]
+    return MuonUpdater(matrices, embeddings, rate, wd=0.15)
