@@ -27,7 +27,7 @@ lab: .venv/.lab
 	$(BIN)/jupyter lab chapters
 
 book: .venv/.book
-	$(BIN)/d2lib build
+	$(BIN)/d2lib build $(ARGS)
 
 # PyTorch gets an environment of its own. Name one that you have with TORCH_PYTHON=...
 TORCH_PYTHON ?= .tools/torch/bin/python
@@ -53,7 +53,7 @@ lock: | $(UV)
 
 .tools/torch/bin/python: | $(BIN)/python
 	$(UV) venv --quiet --seed --clear --python $(BIN)/python .tools/torch
-	$@ -m pip install --quiet torch==2.13.0 numpy || { rm -r .tools/torch; exit 1; }
+	$@ -m pip install --quiet torch==2.13.0 numpy sacrebleu lazy-loader platformdirs || { rm -r .tools/torch; exit 1; }
 
 # uv reads the supported versions from pyproject.toml, and fetches such a Python if there is none.
 $(BIN)/python: | $(UV)

@@ -105,5 +105,12 @@ def grow_sampling(size: int) -> float:
     return workloads.seconds(lambda: gpt.sample("A", size))
 
 
+def grow_translating(size: int) -> float:
+    pairs = d2lib.load_pairs()
+    translator = d2lib.train_translator(pairs=pairs[:2000], epochs=2, ctx=CPU)
+    sentences = [source for source, _ in pairs[-size:]]
+    return workloads.seconds(lambda: translator.translate(sentences))
+
+
 if __name__ == "__main__":
     workloads.serve(globals())

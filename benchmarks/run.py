@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -23,9 +24,12 @@ GROWTH = {
 
 
 def measure(script: str, *call: object) -> dict:
+    """Run `call` in `script`. A name such as "ours@1" keeps it to that many threads."""
+    script, _, threads = script.partition("@")
     python = options.torch_python if script == "torch_peers" else sys.executable
     command = [python, str(Path(__file__).with_name(f"{script}.py")), json.dumps(call)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    env = os.environ | ({"OMP_NUM_THREADS": threads} if threads else {})
+    output = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
 
 
@@ -88,6 +92,9 @@ def speed() -> None:
     )
     for work, name, passes in ("GPT training", "gpt_step", 3), ("GPT sampling", "gpt_sampling", 1):
         contenders = {"d2lib": ("ours", name), "PyTorch": ("torch_peers", name)}
+        if passes == 1:  # `d2lib sample` runs on one thread
+            contenders["d2lib, one thread"] = ("ours@1", name)
+            contenders["PyTorch, one thread"] = ("torch_peers@1", name)
         compare(work, contenders, passes * weights, limit)
 
 

@@ -2,17 +2,20 @@
 
 A weight matrix is (outputs, inputs), and the gates are stacked in it in Gluon's order. One product
 then serves all gates, and the weights can be copied to and from Gluon's layers.
+
+Every function here runs on arrays. `scratch_model` also traces them into a graph, which halves the
+time of a training step.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mxnet as mx
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.errors import one_of, whole_number
+from d2lib.compiling import Compiled, operators, shape_of
+from d2lib.errors import InputError, one_of, whole_number
 
 __all__ = ["ScratchModel", "scratch_model"]
 
@@ -24,12 +27,17 @@ Cell = Callable[[NDArray, NDArray, State], State]
 
 def affine(X: NDArray, W: NDArray, b: NDArray) -> NDArray:
     """X W^T + b. Twice to six times as fast on a CPU as `nd.dot`."""
-    return nd.FullyConnected(X, W, b, num_hidden=W.shape[0])
+    return operators(X).FullyConnected(X, W, b, num_hidden=shape_of(W)[0])
 
 
-# `Activation` runs vectorised kernels; `nd.tanh` and `nd.sigmoid` take ten times as long.
-tanh = partial(nd.Activation, act_type="tanh")
-sigmoid = partial(nd.Activation, act_type="sigmoid")
+def tanh(X: NDArray) -> NDArray:
+    """`Activation` runs vectorised kernels. `nd.tanh` takes ten times as long."""
+    return operators(X).Activation(X, act_type="tanh")
+
+
+def sigmoid(X: NDArray) -> NDArray:
+    """1 / (1 + exp(-X)), by the same quick route."""
+    return operators(X).Activation(X, act_type="sigmoid")
 
 
 def rnn_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
@@ -40,8 +48,8 @@ def rnn_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
 def gru_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
     """One step, from two arrays (batch, 3 * hidden): reset, update, candidate."""
     (H,) = state
-    x_reset, x_update, x_new = nd.split(from_input, 3)
-    h_reset, h_update, h_new = nd.split(from_state, 3)
+    x_reset, x_update, x_new = from_input.split(3)
+    h_reset, h_update, h_new = from_state.split(3)
     reset = sigmoid(x_reset + h_reset)
     update = sigmoid(x_update + h_update)
     candidate = tanh(x_new + reset * h_new)
@@ -51,7 +59,7 @@ def gru_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
 def lstm_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
     """One step, from two arrays (batch, 4 * hidden): input, forget, candidate, output."""
     _, C = state
-    write, forget, candidate, read = nd.split(from_input + from_state, 4)
+    write, forget, candidate, read = (from_input + from_state).split(4)
     C = sigmoid(forget) * C + sigmoid(write) * tanh(candidate)
     return sigmoid(read) * tanh(C), C
 
@@ -59,18 +67,19 @@ def lstm_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
 def unroll(cell: Cell, inputs: Arrays, state: State, params: Arrays) -> tuple[Arrays, State]:
     """Run `cell` over `steps` inputs (batch, vocab). Returns `steps` scores (batch, vocab)."""
     W_x, b_x, W_h, b_h, W_out, b_out = params
+    F = operators(W_x)
     # Only the recurrence must go step by step. The other two products are done once for all steps.
-    from_inputs = affine(nd.concat(*inputs, dim=0), W_x, b_x)  # (steps * batch, gates * hidden)
+    from_inputs = affine(F.concat(*inputs, dim=0), W_x, b_x)  # (steps * batch, gates * hidden)
     hiddens = []
     for from_input in _split_steps(from_inputs, len(inputs)):
         state = cell(from_input, affine(state[0], W_h, b_h), state)
         hiddens.append(state[0])
-    outputs = affine(nd.concat(*hiddens, dim=0), W_out, b_out)  # (steps * batch, vocab)
+    outputs = affine(F.concat(*hiddens, dim=0), W_out, b_out)  # (steps * batch, vocab)
     return _split_steps(outputs, len(inputs)), state
 
 
 def _split_steps(X: NDArray, num_steps: int) -> Arrays:
-    return nd.split(X, num_steps, axis=0) if num_steps > 1 else [X]
+    return list(X.split(num_steps, axis=0)) if num_steps > 1 else [X]
 
 
 class ScratchModel(NamedTuple):
@@ -107,4 +116,19 @@ def scratch_model(
     def init_rnn_state(batch_size: int, num_hiddens: int, ctx: mx.Context) -> State:
         return tuple(nd.zeros((batch_size, num_hiddens), ctx) for _ in range(state_size))
 
-    return ScratchModel(partial(unroll, cell), get_params, init_rnn_state)
+    @Compiled
+    def graph(F: Any, *arrays: NDArray) -> Arrays:  # a graph takes and returns flat lists
+        params, state, inputs = arrays[:6], arrays[6 : 6 + state_size], arrays[6 + state_size :]
+        outputs, state = unroll(cell, inputs, state, params)
+        return [*state, *outputs]
+
+    def rnn(inputs: Arrays, state: State, params: Arrays) -> tuple[Arrays, State]:
+        if len(params) != 6 or len(state) != state_size:
+            raise InputError(
+                f"This {kind} takes the 6 parameters of its own get_params and a state of "
+                f"{state_size}, not {len(params)} and {len(state)}."
+            )
+        results = graph(*params, *state, *inputs)
+        return results[state_size:], tuple(results[:state_size])
+
+    return ScratchModel(rnn, get_params, init_rnn_state)

@@ -10,6 +10,16 @@ from mxnet.ndarray import NDArray
 MAX_GRAPHS = 8  # each keeps its working memory
 
 
+def operators(X: Any) -> Any:
+    """`mx.nd` for an array, or `mx.sym` for the symbol that stands in for it while tracing."""
+    return mx.nd if isinstance(X, NDArray) else mx.sym
+
+
+def shape_of(X: Any) -> tuple[int, ...]:
+    """The shape of an array, or of one of a traced function's arguments."""
+    return X.shape if isinstance(X, NDArray) else X.infer_shape()[1][0]
+
+
 class Compiled:
     """`function(F, *arrays) -> list of arrays`, traced into one graph for each set of shapes.
 
@@ -25,9 +35,8 @@ class Compiled:
 
     def __call__(self, *arrays: NDArray, **constants: Any) -> list[NDArray]:
         key = (*(array.shape for array in arrays), *constants.items())
-        graph, sources = self.graphs[key] = self.graphs.pop(key, None) or self._trace(
-            arrays, constants
-        )
+        entry = self.graphs.pop(key) if key in self.graphs else self._trace(arrays, constants)
+        graph, sources = self.graphs[key] = entry
         if len(self.graphs) > MAX_GRAPHS:
             del self.graphs[next(iter(self.graphs))]  # the one used longest ago
         ctx = arrays[0].context
@@ -37,7 +46,8 @@ class Compiled:
     def _trace(self, arrays: Sequence[NDArray], constants: dict[str, Any]) -> tuple[Any, list[Any]]:
         """The graph, and for each of its inputs an argument's index or a parameter."""
         names: dict[str, Any] = {f"argument{i}": i for i in range(len(arrays))}
-        symbol = mx.sym.Group(list(self.function(mx.sym, *map(mx.sym.var, names), **constants)))
+        inputs = [mx.sym.var(name, shape=arrays[i].shape) for name, i in names.items()]
+        symbol = mx.sym.Group(list(self.function(mx.sym, *inputs, **constants)))
         names.update(self.model.collect_params().items() if self.model else {})
         sources = [names[name] for name in symbol.list_inputs()]
         is_data = [isinstance(source, int) for source in sources]

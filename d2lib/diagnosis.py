@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def _self_test(ctx: "mx.Context") -> str:
     X = np.random.default_rng(0).normal(size=(300, 300))
     if not np.allclose(nd.dot(nd.array(X, ctx), nd.array(X, ctx)).asnumpy(), X @ X, atol=0.1):
         raise D2libError(f"Matrix products on {ctx} are wrong. Try OPENBLAS_CORETYPE=Sandybridge.")
-    small = {"num_hiddens": 32, "batch_size": 4, "num_steps": 8, "epochs": 3}
+    small: dict[str, Any] = {"num_hiddens": 32, "batch_size": 4, "num_steps": 8, "epochs": 3}
     trained = d2lib.train_language_model(text="banana " * 300, ctx=ctx, report=len, **small)
     loss = min(trained.valid_losses)
     if loss > 0.2:

@@ -11,7 +11,7 @@ from d2lib.errors import InputError, fraction, one_of, whole_number
 
 __all__ = ["RNNModel", "rnn_layer"]
 
-LAYERS = {"rnn": gluon.rnn.RNN, "gru": gluon.rnn.GRU, "lstm": gluon.rnn.LSTM}
+LAYERS: dict[str, Any] = {"rnn": gluon.rnn.RNN, "gru": gluon.rnn.GRU, "lstm": gluon.rnn.LSTM}
 
 
 def rnn_layer(
@@ -54,7 +54,7 @@ def run_layers(F: Any, layer: gluon.HybridBlock, X: Any, state: Any) -> tuple[An
         begin, end = level * len(sides), (level + 1) * len(sides)
         outputs = F.RNN(
             X,
-            F._internal._rnn_param_concat(*flat, dim=0),
+            F.concat(*flat, dim=0),
             *(part.slice_axis(axis=0, begin=begin, end=end) for part in state),
             mode=layer._mode,
             state_size=layer._hidden_size,
@@ -89,7 +89,7 @@ class RNNModel(gluon.HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(rnn_layer, tuple(LAYERS.values())):
+        if not isinstance(rnn_layer, gluon.rnn.RNN | gluon.rnn.GRU | gluon.rnn.LSTM):
             raise InputError(
                 f"rnn_layer must be a gluon.rnn.RNN, GRU or LSTM, not {type(rnn_layer).__name__}."
             )

@@ -8,7 +8,7 @@ from mxnet import gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
-from d2lib.attention import linear
+from d2lib.attention import linear, spread
 from d2lib.blocks import RMSNorm, TransformerBlock
 from d2lib.compiling import Compiled
 from d2lib.errors import InputError, whole_number
@@ -27,33 +27,24 @@ class Rotary:
     """
 
     def __init__(self, F: Any, positions: Any, depth: int) -> None:
-        self.F, self.depth, self.tables = F, depth, None
+        self.F, self.depth = F, depth
         half = depth // 2
-        feature = F.contrib.arange_like(F.tile(positions.slice_axis(0, 0, 1), depth)).astype(
-            "float32"
-        )
-        speeds = F.exp((feature % half).astype("float64") * (-math.log(10000) / half))
+        feature = F.contrib.arange_like(positions.slice_axis(0, 0, 1).tile(depth)).astype("float32")
         # In float64, as late in a long text float32 could not tell neighbouring angles apart.
-        angles = F.broadcast_mul(
-            positions.astype("float64").reshape((-1, 1)), speeds.reshape((1, -1))
-        )
-        self.cos, self.sin = (
-            f(angles).astype("float32").reshape((1, 1, -1, depth)) for f in (F.cos, F.sin)
-        )
+        speeds = F.exp((feature % half).astype("float64") * (-math.log(10000) / half))
+        times = positions.astype("float64").reshape((1, 1, -1, 1))
+        angles = F.broadcast_mul(times, speeds.reshape((1, 1, 1, -1)))
+        self.waves = [angles.cos().astype("float32"), angles.sin().astype("float32")]
+        self.spread_waves: list[Any] = []
         # The matrix that takes the halves (a, b) to (-b, a): a product is quicker than slicing.
-        sign = 2 * (feature >= half) - 1
-        self.quarter_turn = F.broadcast_mul(
-            F.one_hot((feature + half) % depth, depth), sign.reshape((-1, 1))
-        )
+        signs = (2 * (feature >= half) - 1).reshape((-1, 1))
+        self.quarter_turn = F.broadcast_mul(F.one_hot((feature + half) % depth, depth), signs)
 
     def __call__(self, X: Any) -> Any:
-        F = self.F
-        if self.tables is None:  # broadcast once, for the queries and keys of all layers
-            self.tables = [
-                F.stop_gradient(F.broadcast_add(F.zeros_like(X), t)) for t in (self.cos, self.sin)
-            ]
-        cos, sin = self.tables
-        turned = F.FullyConnected(
+        if not self.spread_waves:  # to X's shape, once for the queries and keys of all layers
+            self.spread_waves = [spread(self.F, wave, X) for wave in self.waves]
+        cos, sin = self.spread_waves
+        turned = self.F.FullyConnected(
             X, self.quarter_turn, num_hidden=self.depth, no_bias=True, flatten=False
         )
         return X * cos + turned * sin

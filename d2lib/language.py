@@ -59,8 +59,18 @@ class LanguageModel(TrainResult):
         ctx = context_of(self.model)
         state = self.model.begin_state(batch_size=1, ctx=ctx)
         tables = self.vocab.idx_to_token, self.vocab.token_to_idx
-        options = temperature, top_k, top_p, self.tokenize
-        return continue_text(prefix, length, self.model, state, *tables, ctx, *options)
+        return continue_text(
+            prefix,
+            length,
+            self.model,
+            state,
+            *tables,
+            ctx,
+            temperature,
+            top_k,
+            top_p,
+            self.tokenize,
+        )
 
     def evaluate(self, text: str) -> dict[str, float]:
         """The loss in nats a token, its perplexity, and the loss a character."""
@@ -127,11 +137,10 @@ def train_language_model(
     run.track(model, {"tokens": vocab.idx_to_token, "merges": merges})
     task = next_token_task(settings, model, train_ids, ctx)
     epoch_steps = count_batches(len(train_ids), settings.batch_size, settings.num_steps)
-    best: checkpoint.Arrays = {}
 
     def on_epoch(history: History) -> None:
         if history.valid_losses[-1] == min(history.valid_losses):
-            best.update(checkpoint.get_weights(model))
+            run.best = checkpoint.get_weights(model)  # also where nothing is saved
         report(
             f"epoch {history.epochs}/{settings.epochs}, "
             f"perplexity {perplexity(history.losses[-1]):.3f}, "
@@ -153,9 +162,16 @@ def train_language_model(
         progress=epoch_steps if progress else None,
         plot=plot,
     )
-    checkpoint.set_weights(model, best or run.best)
-    described = {"vocab": vocab, "settings": settings, "merges": merges, "folder": run.folder}
-    return LanguageModel(history.losses, history, model=model, **described)
+    checkpoint.set_weights(model, run.best)
+    return LanguageModel(
+        history.losses,
+        history,
+        model=model,
+        vocab=vocab,
+        settings=settings,
+        merges=merges,
+        folder=run.folder,
+    )
 
 
 def prepare_text(text: str, settings: Settings) -> tuple[list, Vocab, np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ from d2lib.errors import D2libError
 
 # The variables that d2lib set in this process, for `d2lib doctor`.
 applied: dict[str, str] = {}
+_most_threads = sys.maxsize
 
 
 class MXNetLoadError(D2libError, ImportError):
@@ -34,6 +35,12 @@ def usable_cores() -> int:
         if quota != "max":
             cores = min(cores, int(quota) // int(period))
     return max(cores, 1)
+
+
+def prefer_one_thread() -> None:
+    """Call before MXNet loads, for work on arrays so small that a second thread only delays it."""
+    global _most_threads
+    _most_threads = 1
 
 
 def has_avx2() -> bool:
@@ -69,7 +76,7 @@ def keep_freed_memory() -> None:
 @contextmanager
 def loading_mxnet(folder: str) -> Iterator[None]:
     """Prepare for the MXNet package in `folder`, and explain a failure to load it."""
-    applied.update(tuned_settings(os.environ, usable_cores(), has_avx2()))
+    applied.update(tuned_settings(os.environ, min(usable_cores(), _most_threads), has_avx2()))
     os.environ.update(applied)
     vars(np).setdefault("bool", bool)  # MXNet uses this alias, which NumPy 1.24 removed
     try:

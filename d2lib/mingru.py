@@ -133,7 +133,8 @@ class MinGRUModel(gluon.Block):
         Y = self.embedding(X.transpose())  # (steps, batch, width)
         final = []
         for recurrence, ffn, h in zip(self.recurrences, self.ffns, state):
-            H = scan(F, *recurrence.coefficients(self.norm(Y)), h, num_steps)
+            a, b = recurrence.coefficients(self.norm(Y))
+            H = scan(F, a, b, h, num_steps)
             final.append(H.slice_axis(axis=0, begin=-1, end=None).reshape((-3, 0)))
             Y = Y + drop(H)
             Y = Y + drop(ffn(self.norm(Y)))

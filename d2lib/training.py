@@ -149,7 +149,7 @@ def _backward(loss_fn: LossFunction, group: list[Any]) -> tuple[float, float]:
         parts = [loss] if isinstance(loss, nd.NDArray) else list(loss)
         if parts:
             autograd.backward(parts)
-        total_loss += sum(float(part.asnumpy().sum()) for part in parts)
+        total_loss += sum(float(part.asnumpy().sum(dtype="float64")) for part in parts)
         total_count += float(count)
     return total_loss, total_count
 

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import d2lib
+from d2lib.loading import prefer_one_thread
 
 app = typer.Typer()
 
@@ -63,6 +64,7 @@ def sample(
     seed: Annotated[int | None, Option(help="The same seed gives the same text.")] = None,
 ) -> None:
     """Write text with a trained language model."""
+    prefer_one_thread()  # one token at a time
     trained = d2lib.load_language_model(folder)
     d2lib.set_seed(secrets.randbits(31) if seed is None else seed)
     if prefix is not None:  # under an ASCII locale, Python leaves other bytes undecoded

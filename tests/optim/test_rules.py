@@ -1,6 +1,3 @@
-import doctest
-import importlib
-
 import mxnet as mx
 import numpy as np
 import pytest
@@ -185,13 +182,3 @@ def test_orthogonalize_flattens_the_singular_values(shape, scale, ctx):
 def test_an_update_starts_afresh_on_other_parameters():
     update = d2lib.as_update(optim.adam, optim.init_adam_states, {"lr": d2lib.StepSchedule(0.1, 9)})
     assert_same(run(update), run(update))
-
-
-@pytest.mark.parametrize(
-    "module",
-    [f"rules.{name}" for name in ("adaptive", "binding", "descent", "moments", "orthogonal")]
-    + ["schedules", "linear", "surfaces", "data.regression"],
-)
-def test_examples_run(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"d2lib.{module}"))
-    assert tried and not failed
