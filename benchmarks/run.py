@@ -105,7 +105,7 @@ def quality() -> None:
         print(f"\nThe GPTs were not trained. {error}")
         return
     header("GPT on shakespeare", "Seed", "Seconds", "Held-out loss", "Peak MB")
-    for seed in range(min(options.rounds, 3)):
+    for seed in range(options.seeds):
         for name, script in (
             ("d2lib, defaults", "ours"),
             ("PyTorch, nanoGPT's recipe", "torch_peers"),
@@ -133,7 +133,8 @@ PARTS = {"speed": speed, "quality": quality, "growth": growth}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--torch-python", required=True, help="a Python that has PyTorch")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1, help="for the trained GPTs")
     parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()
     for part in [options.only] if options.only else PARTS:

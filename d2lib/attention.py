@@ -52,8 +52,8 @@ class DotProductAttention(Attention):
     r"""`Attention` with the score :math:`q^\top k / \sqrt{d}` (Vaswani et al., 2017).
 
     >>> keys, values = nd.ones((1, 3, 2)), nd.array([[[2], [4], [99]]])
-    >>> DotProductAttention(0)(nd.ones((1, 1, 2)), keys, values, nd.array([2])).asscalar()
-    3.0
+    >>> DotProductAttention(0)(nd.ones((1, 1, 2)), keys, values, nd.array([2])).asnumpy()
+    array([[[3.]]], dtype=float32)
     """
 
     def scores(self, query: NDArray, key: NDArray) -> NDArray:

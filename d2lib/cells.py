@@ -40,6 +40,11 @@ def sigmoid(X: NDArray) -> NDArray:
     return operators(X).Activation(X, act_type="sigmoid")
 
 
+def split_gates(X: NDArray, gates: int) -> Arrays:
+    """(batch, gates * hidden) to `gates` arrays (batch, hidden). Whole rows are copied quickly."""
+    return X.reshape((0, gates, -1)).split(gates, squeeze_axis=True)
+
+
 def rnn_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
     """One step. `from_input` is X W_x^T + b_x and `from_state` is H W_h^T + b_h."""
     return (tanh(from_input + from_state),)
@@ -48,8 +53,8 @@ def rnn_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
 def gru_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
     """One step, from two arrays (batch, 3 * hidden): reset, update, candidate."""
     (H,) = state
-    x_reset, x_update, x_new = from_input.split(3)
-    h_reset, h_update, h_new = from_state.split(3)
+    x_reset, x_update, x_new = split_gates(from_input, 3)
+    h_reset, h_update, h_new = split_gates(from_state, 3)
     reset = sigmoid(x_reset + h_reset)
     update = sigmoid(x_update + h_update)
     candidate = tanh(x_new + reset * h_new)
@@ -59,7 +64,7 @@ def gru_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
 def lstm_cell(from_input: NDArray, from_state: NDArray, state: State) -> State:
     """One step, from two arrays (batch, 4 * hidden): input, forget, candidate, output."""
     _, C = state
-    write, forget, candidate, read = (from_input + from_state).split(4)
+    write, forget, candidate, read = split_gates(from_input + from_state, 4)
     C = sigmoid(forget) * C + sigmoid(write) * tanh(candidate)
     return sigmoid(read) * tanh(C), C
 

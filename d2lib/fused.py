@@ -50,11 +50,14 @@ def run_layers(F: Any, layer: gluon.HybridBlock, X: Any, state: Any) -> tuple[An
             for side in sides
             for link in ("i2h", "h2h")
         ]
-        flat = [(p.var() if F is mx.sym else p.data(X.context)).reshape(-1) for p in params]
+        # The operator wants one flat array. Joined as rows, the gradient is split again in a
+        # fraction of the time that single numbers take.
+        arrays = (p.var() if F is mx.sym else p.data(X.context) for p in params)
+        rows = F.concat(*(array.reshape((-1, layer._hidden_size)) for array in arrays), dim=0)
         begin, end = level * len(sides), (level + 1) * len(sides)
         outputs = F.RNN(
             X,
-            F.concat(*flat, dim=0),
+            rows.reshape(-1),
             *(part.slice_axis(axis=0, begin=begin, end=end) for part in state),
             mode=layer._mode,
             state_size=layer._hidden_size,

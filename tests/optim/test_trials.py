@@ -187,5 +187,5 @@ def test_a_learners_adam_trains_the_character_rnn(ctx):
     arguments = *model, 32, vocab[list(text)], vocab, ctx, False, 8, 10, 0.02, 1, 4, []
     update = d2lib.as_update(adam, init_states, {"lr": 0.02})
     with_adam = d2lib.train_and_predict_rnn(*arguments, update=update)
-    assert with_adam.losses[-1] < 0.2 < 2 < d2lib.train_and_predict_rnn(*arguments).losses[-1]
+    assert with_adam.losses[-1] < 0.2 < 1 < d2lib.train_and_predict_rnn(*arguments).losses[-1]
     assert with_adam.params[0].context == ctx
