@@ -108,7 +108,7 @@ def grow_sampling(size: int) -> float:
 def grow_translating(size: int) -> float:
     pairs = d2lib.load_pairs()
     translator = d2lib.train_translator(pairs=pairs[:2000], epochs=2, ctx=CPU)
-    sentences = [source for source, _ in pairs[-size:]]
+    sentences = [source for source, _ in pairs[-500:]] * (size // 500)  # equally hard at any size
     return workloads.seconds(lambda: translator.translate(sentences))
 
 
