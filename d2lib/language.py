@@ -1,5 +1,6 @@
 """A language model from a text, in one call: what `d2lib train`, `sample` and `evaluate` run."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -184,6 +185,12 @@ def prepare_text(text: str, settings: Settings) -> tuple[list, Vocab, np.ndarray
             f"The text {f'has {len(text)} characters' if text else 'is empty'}, but training needs "
             f"at least {needed} tokens: a batch of {settings.batch_size} x {settings.num_steps}, "
             "and a tenth to hold out. Use more text, or a smaller batch size or number of steps."
+        )
+    if "*** END OF THE PROJECT GUTENBERG" in text:
+        warnings.warn(
+            "The text ends with Project Gutenberg's licence, so the held-out figures "
+            "partly measure that. Delete everything from '*** END OF' on.",
+            stacklevel=3,
         )
     merges, vocab = [], Vocab(text)
     if settings.merges:

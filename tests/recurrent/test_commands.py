@@ -191,6 +191,12 @@ def test_bad_input_is_one_line_and_leaves_nothing(cli, content, arguments, words
     assert not Path("runs").exists()
 
 
+def test_a_licence_in_the_held_out_part_is_pointed_out(cli):
+    Path("book.txt").write_text(TEXT + "*** END OF THE PROJECT GUTENBERG EBOOK ***", "utf-8")
+    status, _, errors = cli(*TRAIN, "--epochs", 1)
+    assert status == 0 and "licence" in errors
+
+
 def test_missing_things(cli):
     assert_refused(cli("train", "nothing.txt"), "no file nothing.txt")
     assert_refused(cli("train", "."), "folder")
