@@ -133,6 +133,27 @@ def test_every_file_is_both_trained_on_and_held_out():
     assert train.count("z") > held_out.count("z") > 0 and "a" in held_out
 
 
+def random_lines(count):
+    rng = random.Random(0)
+    return ["".join(rng.choices("abcdefghij", k=rng.randint(5, 60))) for _ in range(count)]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("key", [len, str], ids=["by length", "by the alphabet"])
+def test_a_sorted_file_is_held_out_from_its_start_to_its_end(key, reverse):
+    lines = sorted(random_lines(3000), key=key, reverse=reverse)
+    train, held_out, _ = split_texts(["\n".join(lines)], None, Settings())
+    places = [lines.index(line) for line in held_out.split()]
+    assert len(places) == 300 and places[0] < 300 and places[-1] > 2700
+    assert train.split() == [line for i, line in enumerate(lines) if i not in places]
+
+
+@pytest.mark.parametrize("start", ["", "{:05} ", "2020-01-01 00:00:{:04} INFO "])
+def test_lines_that_are_unsorted_or_only_numbered_keep_their_last_tenth(start):
+    text = "\n".join(start.format(i) + line for i, line in enumerate(random_lines(3000)))
+    assert split_texts([text], None, Settings()) == (*d2lib.split_corpus(text), 0)
+
+
 def test_a_validation_file_in_the_folder_is_not_trained_on(cli):
     Path("data").mkdir()
     Path("data/train.txt").write_text(sentences(40))

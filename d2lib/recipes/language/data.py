@@ -14,6 +14,7 @@ from d2lib.data.files import STANDARD_INPUT
 from d2lib.data.items import items_of, split_items
 from d2lib.data.repeats import TextSplit, hold_out, word_start
 from d2lib.data.sentences import TextStyle
+from d2lib.data.sorted_lines import is_sorted, split_sorted
 from d2lib.data.sources import load_texts
 from d2lib.data.tokenizers import END_OF_LINE, CharacterTokenizer, Tokenizer, WordTokenizer
 from d2lib.data.vocab import Vocab
@@ -71,10 +72,11 @@ def split_texts(
     if whole_tenth:
         return TextSplit(*split_corpus(joined(texts)), repeated=0)
     text, cut = texts[0], None
-    if len(texts) > 1:  # the end of each file, or the last file would never be trained on
-        cuts = [word_start(text, len(split_corpus(text)[0])) for text in texts]
-        starts = joined([*(text[:cut] for text, cut in zip(texts, cuts)), ""])
-        text, cut = starts + joined([text[cut:] for text, cut in zip(texts, cuts)]), len(starts)
+    if len(texts) > 1 or is_sorted(text):
+        # Some of each file is held out, or the last file would never be trained on.
+        starts, ends = zip(*map(_split_file, texts))
+        start = joined([*starts, ""])
+        text, cut = start + joined(ends), len(start)
     least = min(settings.batch_size * settings.num_steps + 1, size // 2)
     split = hold_out(text, least, cut=cut, whole_words=settings.words)
     if not split.held_out:
@@ -88,6 +90,13 @@ def split_texts(
             f"passages. The other {len(split.held_out):,} are scored."
         )
     return split
+
+
+def _split_file(text: str) -> tuple[str, str]:
+    if is_sorted(text):
+        return split_sorted(text)
+    cut = word_start(text, len(split_corpus(text)[0]))
+    return text[:cut], text[cut:]
 
 
 def joined(texts: Sequence[str]) -> str:
