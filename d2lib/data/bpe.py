@@ -1,19 +1,15 @@
 """Byte-pair encoding: tokens between characters and words, learned from a text."""
 
-import gc
-import heapq
 import re
-import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from operator import itemgetter
 
+from d2lib.data.merging import Pair, commonest_pairs
 from d2lib.data.vocab import Vocab
 from d2lib.runtime.errors import InputError, whole_number
-
-Pair = tuple[str, str]
 
 # ASCII, general and CJK punctuation. A letter is whatever is none of these, no digit and no space:
 # `\w` would cut a Hindi or Thai word at each vowel sign.
@@ -61,13 +57,7 @@ class BytePairEncoder:
     def train_on_pieces(cls, counts: Mapping[str, int], num_merges: int) -> "BytePairEncoder":
         """`train`, from how often each word or other piece occurs."""
         num_merges = whole_number("num_merges", num_merges, least=0)
-        merges: list[Pair] = []
-        with _without_cycle_collection():
-            table = _PairTable(counts)
-            while len(merges) < num_merges and (pair := table.merge_commonest()):
-                merges.append(pair)
-            del table  # or the collector would search it after all
-        return cls(merges)
+        return cls(islice(commonest_pairs(counts), num_merges))
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens of `text`. A character that no merge knows stays a token of its own."""
@@ -155,76 +145,3 @@ def _checked_pair(merge: object) -> Pair:
         case [str(left), str(right)] if left and right:
             return left, right
     raise InputError(f"A merge must be a pair of non-empty strings, not {merge!r}.")
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """The table has a million small lists and no cycles. Searching it for some doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-class _PairTable:
-    """How often each pair occurs, and where. A merge visits only its own places.
-
-    All pieces lie in one linked list, with "" between them and in place of a token that was merged
-    away. A pair only ever gets rarer, so one that occurs once is forgotten, and a count in the heap
-    is corrected only when it reaches the top.
-    """
-
-    def __init__(self, pieces: Mapping[str, int]) -> None:
-        self.tokens, self.weights = [""], [0]
-        for piece, weight in pieces.items():
-            self.tokens += [*map(sys.intern, piece), ""]  # one object for each character is quicker
-            self.weights += [weight] * (len(piece) + 1)
-        size = len(self.tokens)
-        self.before, self.after = list(range(-1, size - 1)), list(range(1, size + 1))
-        self.counts: dict[Pair, int] = {}
-        self.heap: list[tuple[int, Pair, list[int]]] = []
-        found = defaultdict(list)
-        for place, pair in enumerate(_pairs(self.tokens)):
-            found[pair].append(place)
-        self._add(found)
-
-    def _add(self, found: Mapping[Pair, list[int]]) -> None:
-        weight_of = self.weights.__getitem__
-        for pair, places in found.items():
-            count = weight_of(places[0]) if len(places) == 1 else sum(map(weight_of, places))
-            if count > 1 and "" not in pair:
-                self.counts[pair] = count
-                heapq.heappush(self.heap, (-count, pair, places))
-
-    def merge_commonest(self) -> Pair | None:
-        """Join the commonest pair from left to right, and return it."""
-        while self.heap:
-            negative_count, pair, places = heapq.heappop(self.heap)
-            if self.counts[pair] == -negative_count:
-                self._merge(*pair, places)
-                return pair
-            if self.counts[pair] > 1:
-                heapq.heappush(self.heap, (-self.counts[pair], pair, places))
-        return None
-
-    def _merge(self, left: str, right: str, places: list[int]) -> None:
-        tokens, before, after, counts = self.tokens, self.before, self.after, self.counts
-        joined, merged, found = left + right, [], defaultdict(list)
-        for place in places:
-            second = after[place]
-            if tokens[place] == left and tokens[second] == right:  # or another merge came first
-                following = after[second]
-                for gone in (tokens[before[place]], left), (right, tokens[following]):
-                    if gone in counts:
-                        counts[gone] -= self.weights[place]
-                tokens[place], tokens[second] = joined, ""
-                after[place], before[following] = following, place
-                merged.append(place)
-        for place in merged:
-            found[tokens[before[place]], joined].append(before[place])
-            if tokens[after[place]] != joined:  # or the next place adds that pair
-                found[joined, tokens[after[place]]].append(place)
-        self._add(found)
