@@ -1,7 +1,7 @@
 """Finding a likely translation: greedy search and beam search, for a batch at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -68,13 +68,25 @@ def write_greedily(
     stop: int | None = None,
 ) -> list[list[int]]:
     """`generate` from a decoder's first state. For a few sentences, a graph does it."""
-    best, is_small = Sampler(temperature=0, banned=banned), len(start) * max_len <= SMALL_SEARCH
-    if not (is_small and getattr(decoder, "is_traceable", False) and can_unroll()):
+    best, unrolled = Sampler(temperature=0, banned=banned), _graphs(decoder, start, max_len)
+    if not unrolled:
         return generate(next_token_logits(decoder), start, state, max_len, best, stop=stop)
-    as_ids(start, decoder.vocab_size, "The target")
-    unrolled = Unrolled.of(decoder, decoder.one_step, 4)
     state, source = decoder.fixed_state(state, max(max_len, 1))
     return unrolled.generate(start, state, source, decoder.vocab_size, max_len, best, stop)
+
+
+def _graphs(decoder: Any, start: NDArray, max_len: int) -> Unrolled | None:
+    """The decoder's graphs, if it can be traced and the search is small enough to gain by them."""
+    is_small = len(start) * max_len <= SMALL_SEARCH
+    if not (is_small and getattr(decoder, "is_traceable", False) and can_unroll()):
+        return None
+    as_ids(start, decoder.vocab_size, "The target")
+    return Unrolled.of(decoder, decoder.one_step, 4)
+
+
+def _take_rows(state: Sequence[NDArray], rows: NDArray) -> list[NDArray]:
+    """`select` for a `fixed_state`. Its arrays have the batch first, but for the one position."""
+    return [part.take(rows) if part.ndim > 1 else part for part in state]
 
 
 def beam_search(
@@ -98,14 +110,17 @@ def beam_search(
     """
     require_filled(X=X)
     max_len, size = whole_number("max_len", max_len), checked_beam(beam_size, length_penalty)
-    beams = Beams(model.decoder, len(X), size, eos, banned, X.context)
-    copies = nd.arange(len(X), repeat=size, ctx=X.context)
-    state = model.decoder.select(model.begin(X, X_valid_len), copies)
+    decoder, copies = model.decoder, nd.arange(len(X), repeat=size, ctx=X.context)
     start = nd.full((len(copies), 1), bos, X.context)
-    steps = decode(next_token_logits(model.decoder), start, state, beams.extend)
-    with threads_for(size_of(model.decoder), len(start), X.context):
-        for _ in islice(steps, max_len):
-            if beams.ended.min().asscalar():
+    with threads_for(size_of(decoder), len(start), X.context):
+        state = decoder.select(model.begin(X, X_valid_len), copies)
+        step, select = next_token_logits(decoder), decoder.select
+        if graphs := _graphs(decoder, start, max_len):
+            state, source = decoder.fixed_state(state, max_len)
+            step, select = graphs.as_step(source), _take_rows
+        beams = Beams(select, len(X), size, eos, banned, X.context)
+        for _ in islice(decode(step, start, state, beams.extend), max_len):
+            if beams.ended.asnumpy().all():
                 break
 
     found: list[list[Hypothesis]] = [[] for _ in range(len(X))]
@@ -123,29 +138,30 @@ class Beams:
 
     def __init__(
         self,
-        decoder: gluon.Block,
+        select: Callable[[Any, NDArray], Any],
         batch_size: int,
         size: int,
         eos: int,
         banned: Sequence[int],
         ctx: Any,
     ) -> None:
-        self.decoder, self.size, self.eos, self.banned = decoder, size, eos, banned
+        self.select, self.size, self.eos, self.banned = select, size, eos, banned
         # The rows of a source start alike. Only one may count, or all would pick the same token.
         self.log_probs = nd.array(([0] + [-math.inf] * (size - 1)) * batch_size, ctx)
         self.tokens = nd.zeros((batch_size * size, 1), ctx)  # the first column stands for <bos>
         self.ended = nd.zeros(batch_size * size, ctx)
         self.first_rows = nd.arange(batch_size, ctx=ctx).reshape(-1, 1) * size
+        self.only_eos: NDArray | None = None
 
     def extend(self, logits: NDArray, state: Any) -> tuple[NDArray, Any]:
         """Logits (rows, vocab) to the next token of each row kept, and those rows' state."""
         vocab_size = logits.shape[1]
-        as_ids([self.eos], vocab_size, "eos")
+        if self.only_eos is None:  # after <eos> comes only <eos>, at no cost
+            as_ids([self.eos], vocab_size, "eos")
+            self.only_eos = nd.full(logits.shape, -math.inf, logits.context)
+            self.only_eos[:, self.eos] = 0
         steps = ban(nd.log_softmax(logits), self.banned)
-        # After <eos> comes only <eos>, at no cost.
-        only_eos = nd.full(steps.shape, -math.inf, steps.context)
-        only_eos[:, self.eos] = 0
-        totals = self.log_probs.reshape(-1, 1) + nd.where(self.ended, only_eos, steps)
+        totals = self.log_probs.reshape(-1, 1) + nd.where(self.ended, self.only_eos, steps)
 
         candidates = totals.reshape(-1, self.size * vocab_size)  # a row for each source
         best, places = nd.topk(candidates, k=self.size, ret_typ="both", dtype="int32")
@@ -155,7 +171,7 @@ class Beams:
         self.log_probs = best.reshape(-1)
         self.tokens = nd.concat(self.tokens.take(rows), chosen.reshape(-1, 1), dim=1)
         self.ended = nd.logical_or(chosen == self.eos, self.log_probs == -math.inf)
-        return chosen, self.decoder.select(state, rows)
+        return chosen, self.select(state, rows)
 
 
 def checked_beam(beam_size: int, length_penalty: float) -> int:

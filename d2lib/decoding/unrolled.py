@@ -11,11 +11,11 @@ from typing import Any
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.decoding.sampling import Sampler, ban, collect, decode
+from d2lib.decoding.sampling import Sampler, Step, ban, collect, decode
 from d2lib.runtime.compiling import Compiled
 from d2lib.runtime.gluon_internals import named_blocks
 from d2lib.runtime.operators import add
-from d2lib.runtime.rewriting import FOR_ONE_TOKEN
+from d2lib.runtime.quicker_graphs import for_one_token
 
 # (F, ids (batch, 1), state, *constants) -> logits (batch, vocab) and a state of the same shapes
 OneStep = Callable[..., tuple[Any, Sequence[Any]]]
@@ -30,7 +30,8 @@ class Unrolled:
 
     def __init__(self, one_step: OneStep, steps: int, model: gluon.Block | None = None) -> None:
         self.one_step, self.steps, self.layers = one_step, steps, _layers_of(model)
-        self.graph = Compiled(self._write, model, FOR_ONE_TOKEN)
+        self.graph = Compiled(self._write, model, for_one_token)
+        self.single = Compiled(self._step, model, for_one_token)
 
     @classmethod
     def of(cls, owner: Any, one_step: OneStep, steps: int) -> "Unrolled":
@@ -62,6 +63,19 @@ class Unrolled:
                 yield from written.asnumpy().tolist()
 
         return collect(choices(tokens, state), len(tokens), num_tokens, stop)
+
+    def as_step(self, constants: Sequence[NDArray]) -> Step:
+        """`one_step` alone as a graph, for a search that chooses in its own way."""
+
+        def step(tokens: NDArray, state: Sequence[NDArray]) -> tuple[NDArray, Any]:
+            logits, *state = self.single(tokens, *state, *constants, state_size=len(state))
+            return logits, state
+
+        return step
+
+    def _step(self, F: Any, tokens: Any, *arrays: Any, state_size: int) -> list[Any]:
+        logits, state = self.one_step(F, tokens, arrays[:state_size], *arrays[state_size:])
+        return [logits, *state]
 
     def _write(
         self, F: Any, tokens: Any, penalties: Any, *arrays: Any, sampler: Sampler, state_size: int

@@ -12,7 +12,7 @@ from d2lib.models.layers import linear
 from d2lib.models.masking import FORBIDDEN, additive_mask, masked_softmax, within_length
 from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
 from d2lib.runtime.limits import layer_width
-from d2lib.runtime.operators import add, operators, spread
+from d2lib.runtime.operators import add, operators, spread, tanh
 
 # Changes queries or keys (batch, heads, steps, depth), as RoPE does.
 Rotate = Callable[[Any], Any]
@@ -85,10 +85,14 @@ class MLPAttention(Attention):
             self.v = linear(units, 1, use_bias=False)
 
     def scores(self, query: NDArray, key: NDArray) -> NDArray:
+        return self.compare(self.W_q(query), self.W_k(key))
+
+    def compare(self, queries: Any, keys: Any) -> Any:
+        """The scores of queries and keys that are already projected."""
         # The sum comes first. With tanh on each part, the query would add the same number to
         # every key's score, and the softmax would cancel it.
-        pairs = self.W_q(query).expand_dims(2) + self.W_k(key).expand_dims(1)
-        return self.v(nd.Activation(pairs, act_type="tanh")).squeeze(axis=3)
+        pairs = add(queries.expand_dims(2), keys.expand_dims(1))
+        return self.v(tanh(pairs)).squeeze(axis=3)
 
 
 class MultiHeadAttention(gluon.HybridBlock):

@@ -1,8 +1,10 @@
 """LSTM encoders and decoders, with and without attention."""
 
+from types import NoneType
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 from mxnet import gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
@@ -10,9 +12,9 @@ from mxnet.ndarray import NDArray
 from d2lib.models.attention import MLPAttention
 from d2lib.models.encoder_decoder import Decoder, Encoder
 from d2lib.models.layers import linear, sequence_dropout
-from d2lib.models.masking import checked_ids, length_mask
+from d2lib.models.masking import checked_ids, length_mask, pad_steps
 from d2lib.runtime.errors import InputError, whole_number
-from d2lib.runtime.fused_rnn import directions, run_level
+from d2lib.runtime.fused_rnn import directions, run_level, run_one_step
 from d2lib.runtime.gluon_internals import option
 from d2lib.runtime.limits import layer_count, layer_width
 
@@ -141,6 +143,28 @@ class Seq2SeqDecoder(Decoder):
         features, state = self.run(X, state)
         return self.dense(features), state
 
+    @property
+    def is_traceable(self) -> bool:
+        """Whether `one_step` does what a call does. Another class may have changed that."""
+        is_usual = type(getattr(self, "attention", None)) in (NoneType, MLPAttention)
+        is_usual &= np.dtype(self.dense.weight.dtype) == np.float32
+        return is_usual and type(self) in (Seq2SeqDecoder, Seq2SeqAttentionDecoder)
+
+    def fixed_state(self, state: list[Any], max_len: int) -> tuple[list[NDArray], list[NDArray]]:
+        """Each layer's h and c (batch, hidden), as `one_step` takes them, and its constants."""
+        return [part for layer in zip(*state[:2]) for part in layer], []
+
+    def one_step(self, F: Any, X: Any, state: Any, *source: Any) -> tuple[Any, list[Any]]:
+        """A call on ids (batch, 1) without dropout, for the graph that writes."""
+        H, final = self.embedding(X.reshape(-1)), []
+        for layer, h, c in zip(self.layers, state[::2], state[1::2]):
+            H, last = run_one_step(layer, H, [h.expand_dims(0), c.expand_dims(0)])
+            final += [part.reshape((-3, 0)) for part in last]
+        return self.dense(self._look_back(F, H, *source)), final
+
+    def _look_back(self, F: Any, H: Any, *source: Any) -> Any:
+        return H
+
 
 class Seq2SeqAttentionDecoder(Seq2SeqDecoder):
     r"""An LSTM decoder that looks back at the source before it picks each token.
@@ -196,6 +220,16 @@ class Seq2SeqAttentionDecoder(Seq2SeqDecoder):
         context = self.attention(outputs, memory, memory, lengths)  # (batch, steps, hidden)
         features = self.combine(self.dropout(nd.concat(outputs, context, dim=2)))
         return features, [*last, memory, lengths]
+
+    def fixed_state(self, state: list[Any], max_len: int) -> tuple[list[NDArray], list[NDArray]]:
+        memory, lengths = pad_steps(state[2], 1), state[3].reshape(-1, 1).astype("int32")
+        return super().fixed_state(state, max_len)[0], [memory, self.attention.W_k(memory), lengths]
+
+    def _look_back(self, F: Any, H: Any, *source: Any) -> Any:
+        memory, keys, lengths = source  # the keys are projected once, not at every step
+        scores = self.attention.compare(self.attention.W_q(H).expand_dims(1), keys)
+        context = F.batch_dot(F.softmax(scores, length=lengths, use_length=True), memory)
+        return self.combine(F.concat(H, context.reshape((0, -1)), dim=1))
 
 
 def _embedding(vocab_size: int, embed_size: int) -> nn.Embedding:

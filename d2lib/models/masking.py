@@ -65,6 +65,18 @@ def within_length(X: Any, lengths: Any) -> Any:
     return F.broadcast_lesser(steps, lengths.astype("float32").reshape((0, -1, 1)))
 
 
+def rounded_up(steps: int) -> int:
+    """To a multiple of 16, so that one graph serves sentences of many lengths."""
+    return -(-steps // 16) * 16
+
+
+def pad_steps(X: NDArray, axis: int) -> NDArray:
+    """X with zeros at the end of `axis`, until its length is `rounded_up`."""
+    shape = list(X.shape)
+    shape[axis] = rounded_up(shape[axis]) - shape[axis]
+    return nd.concat(X, nd.zeros(shape, X.context), dim=axis) if shape[axis] else X
+
+
 def subsequent_mask(size: int, *, ctx: mx.Context | None = None) -> NDArray:
     """(1, size, size): 1 where the row's position may see the column's, which is never later.
 

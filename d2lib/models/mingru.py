@@ -94,6 +94,8 @@ class MinGRU(gluon.Block):
 class MinGRUModel(gluon.Block):
     """A language model with `RNNModel`'s interface: a GPT with `MinGRU` in place of attention."""
 
+    tokens_at_once = 16  # in the graph that writes a long text
+
     def __init__(
         self,
         vocab_size: int,
@@ -127,6 +129,16 @@ class MinGRUModel(gluon.Block):
     def forward(self, X: NDArray, state: list[NDArray]) -> tuple[NDArray, list[NDArray]]:
         X = checked_ids(X, self.vocab_size, "X")
         logits, *state = self.compiled(X, *state, num_steps=X.shape[1])
+        return logits, state
+
+    @property
+    def is_traceable(self) -> bool:
+        """Whether `one_step` does what a call does. A subclass may have changed that."""
+        return type(self) is MinGRUModel
+
+    def one_step(self, F: Any, X: Any, state: Any) -> tuple[Any, list[Any]]:
+        """A call on ids (batch, 1), for the graph that writes."""
+        logits, *state = self.run(F, X, *state, num_steps=1)
         return logits, state
 
     def run(self, F: Any, X: Any, *state: Any, num_steps: int) -> list[Any]:

@@ -13,14 +13,19 @@ from d2lib.models.attention import MultiHeadAttention
 from d2lib.models.block import TransformerBlock
 from d2lib.models.encoder_decoder import Decoder, Encoder
 from d2lib.models.layers import linear, make_norm
-from d2lib.models.masking import additive_mask, checked_ids, length_mask, subsequent_mask
+from d2lib.models.masking import (
+    additive_mask,
+    checked_ids,
+    length_mask,
+    pad_steps,
+    rounded_up,
+    subsequent_mask,
+)
 from d2lib.models.positions import PositionalEncoding
 from d2lib.models.sliding_window import SlidingWindow
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.runtime.limits import layer_count, layer_width
 from d2lib.runtime.operators import shape_of
-
-SIZE_STEP = 16
 
 
 class Stack(gluon.HybridBlock):
@@ -203,35 +208,22 @@ class TransformerDecoder(Decoder):
         return type(self) is TransformerDecoder and is_usual
 
     def fixed_state(self, state: DecoderState, max_len: int) -> tuple[list[NDArray], list[NDArray]]:
-        """A first state as `one_step` takes it: an empty `SlidingWindow`, and the source's part.
+        """A first state as `one_step` takes it, an empty `SlidingWindow`, and its constants.
 
-        Sizes are rounded up, so that one graph serves sentences of many lengths.
+        Those are the source's additive mask, and each block's keys and values of the source.
         """
-        memory, attention = state.memory, self.stack.blocks[0].self_attention
-        slots, steps = (-(-size // SIZE_STEP) * SIZE_STEP for size in (max_len, memory.shape[1]))
-        mask = state.memory_mask.broadcast_to((len(memory), 1, memory.shape[1]))
-        source = self._read_source(memory, mask, steps - memory.shape[1])
-        shape = len(memory), attention.num_kv_heads, slots, attention.depth
-        empty = [nd.zeros(shape, memory.context) for _ in range(2 * len(self.stack.blocks))]
-        return [nd.zeros(1, memory.context, "float64"), *empty], [empty[0], *source]
-
-    def _read_source(self, memory: NDArray, mask: NDArray, padding: int) -> list[NDArray]:
-        """The additive mask, and each block's keys and values of the source."""
-        if padding:
-            width = (0,) * 4 + (0, padding)
-            memory = nd.pad(memory.expand_dims(0), "constant", (*width, 0, 0)).reshape((-3, -2))
-            mask = nd.pad(mask.expand_dims(0), "constant", (0, 0, *width)).reshape((-3, -2))
-        both = (b.cross_attention.keys_and_values(memory, memory) for b in self.stack.blocks)
-        return [additive_mask(mask), *chain(*both)]
+        blocks, (rows, steps, _), ctx = self.stack.blocks, state.memory.shape, state.memory.context
+        attention, memory = blocks[0].self_attention, pad_steps(state.memory, 1)
+        mask = additive_mask(pad_steps(state.memory_mask.broadcast_to((rows, 1, steps)), 2))
+        source = (block.cross_attention.keys_and_values(memory, memory) for block in blocks)
+        empty = nd.zeros((rows, attention.num_kv_heads, rounded_up(max_len), attention.depth), ctx)
+        return [nd.zeros(1, ctx, "float64"), *[empty] * 2 * len(blocks)], [mask, *chain(*source)]
 
     def one_step(
-        self, F: Any, X: Any, state: Any, shaped: Any, memory_mask: Any, *source: Any
+        self, F: Any, X: Any, state: Any, memory_mask: Any, *source: Any
     ) -> tuple[Any, list[Any]]:
-        """A call on ids (batch, 1) whose state keeps its shapes, for the graph that writes.
-
-        `shaped` is any array of a cache's shape.
-        """
-        stack, slots = self.stack, shape_of(shaped)[2]
+        """A call on ids (batch, 1) whose state keeps its shapes, for the graph that writes."""
+        stack, slots = self.stack, shape_of(state[1])[2]
         window = SlidingWindow(F, X, slots + 1, len(stack.blocks), state)
         H = stack.embed(X, state[0].astype("float32"))
         for i, (block, cache) in enumerate(zip(stack.blocks, window.caches)):

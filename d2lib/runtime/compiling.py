@@ -1,6 +1,7 @@
 """Hybridizing a plain function, so that Python is paid once a call and not once an operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
 
@@ -8,7 +9,7 @@ import mxnet as mx
 from mxnet import gluon
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.rewriting import Rules, rewritten
+from d2lib.runtime.gluon_internals import replaced, uncompiled_blocks
 
 MAX_GRAPHS = 8  # each keeps its working memory
 # Functions of arrays that can also be called on symbols. A wrapper around one may not be such.
@@ -20,7 +21,7 @@ class Compiled:
 
     A `HybridBlock` has a single graph, and plans its memory anew whenever a shape changes. `model`
     owns the parameters that the function uses, if any. Keyword arguments are built into the graph.
-    `rules` swap some of its operators for quicker ones. Called on symbols, it joins their graph.
+    `rewrite` swaps some of its operators for quicker ones. Called on symbols, it joins their graph.
     """
 
     enabled = True  # `eager` turns it off
@@ -29,9 +30,9 @@ class Compiled:
         self,
         function: Callable[..., Sequence[Any]],
         model: gluon.Block | None = None,
-        rules: Rules | None = None,
+        rewrite: Callable[[Any], Any] | None = None,
     ) -> None:
-        self.function, self.model, self.rules = function, model, rules
+        self.function, self.model, self.rewrite = function, model, rewrite
         self.graphs: dict[Any, tuple[Any, list[Any]]] = {}
 
     def __call__(self, *arrays: NDArray, **constants: Any) -> list[NDArray]:
@@ -53,7 +54,7 @@ class Compiled:
         names: dict[str, Any] = {f"argument{i}": i for i in range(len(arrays))}
         inputs = [mx.sym.var(name, shape=arrays[i].shape) for name, i in names.items()]
         symbol = mx.sym.Group(list(self.function(mx.sym, *inputs, **constants)))
-        symbol = rewritten(symbol, self.rules) if self.rules else symbol
+        symbol = self.rewrite(symbol) if self.rewrite else symbol
         names.update(self.model.collect_params().items() if self.model else {})
         sources = [names[name] for name in symbol.list_inputs()]
         is_data = [isinstance(source, int) for source in sources]
@@ -67,3 +68,10 @@ class Compiled:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "graphs": {}}  # a copy of the model traces its own
+
+
+@contextmanager
+def eager() -> Iterator[None]:
+    """Run every network one operator at a time. Its compiled graphs are kept, and passed by."""
+    with uncompiled_blocks(), replaced(Compiled, enabled=False):
+        yield

@@ -1,15 +1,17 @@
 """Every use of MXNet's private attributes. Gluon has no public way to ask or do these things."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import ctypes
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import mxnet as mx
 import numpy as np
 from mxnet import gluon, nd
+from mxnet._ctypes.symbol import _symbol_creator
+from mxnet.base import _LIB, check_call
 from mxnet.ndarray import NDArray
-
-from d2lib.runtime.compiling import Compiled
+from mxnet.symbol import Symbol
 
 _run_compiled = gluon.HybridBlock._call_cached_op
 
@@ -85,14 +87,32 @@ def _run_uncompiled(block: gluon.HybridBlock, *args: Any) -> Any:
         return gluon.HybridBlock.forward(block, *args)
 
 
-@contextmanager
-def eager() -> Iterator[None]:
-    """Run every network one operator at a time. Its compiled graphs are kept, and passed by."""
-    with (
-        replaced(gluon.HybridBlock, _call_cached_op=_run_uncompiled),
-        replaced(Compiled, enabled=False),
-    ):
-        yield
+def uncompiled_blocks() -> AbstractContextManager[None]:
+    """Inside, a hybridized block passes its graph by."""
+    return replaced(gluon.HybridBlock, _call_cached_op=_run_uncompiled)
+
+
+def apply_operator(name: str, arguments: list[Symbol], options: dict[str, str]) -> Symbol:
+    """By the name that a graph has for it, which is not always that of its Python function."""
+    handle = ctypes.c_void_p()
+    check_call(_LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
+    label = mx.name.NameManager.current.get(None, "rewritten")
+    keys, values = list(options), list(options.values())
+    return _symbol_creator(handle.value, arguments, {}, keys, values, label, False, False)
+
+
+def set_own_threads(count: int) -> None:
+    """OpenMP's number of threads, for the thread that calls this."""
+    _LIB.MXSetNumOMPThreads(count)
+
+
+def run_in_worker(function: Callable[[], object], ctx: mx.Context) -> None:
+    """Have the thread that runs the operators of `ctx` call `function`, and wait for that."""
+    task = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(lambda *_: function())
+    done, place = nd.empty(1, ctx), (ctypes.c_int * 2)(ctx.device_typeid, ctx.device_id)
+    arrays = None, 0, ctypes.byref(done.handle), 1  # it reads none, and writes one
+    check_call(_LIB.MXEnginePushSyncND(task, None, None, place, *arrays, None, 0, b"python"))
+    done.wait_to_read()
 
 
 def from_numpy(values: np.ndarray, ctx: mx.Context | None, dtype: Any = "float32") -> NDArray:

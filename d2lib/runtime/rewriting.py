@@ -1,53 +1,31 @@
-"""Rebuild a traced graph with quicker operators that give the same numbers."""
+"""Rebuild a traced graph with other operators in the place of some of its own."""
 
-import ctypes
 import json
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import mxnet as mx
-from mxnet._ctypes.symbol import _symbol_creator
-from mxnet.base import _LIB, check_call
 from mxnet.symbol import Symbol
 
-# An operator's name -> a function of its inputs and attributes, which may decline by giving None.
-Rules = Mapping[str, Callable[..., Symbol | None]]
+from d2lib.runtime.gluon_internals import apply_operator
+from d2lib.runtime.operators import shape_of
 
 
-def _plain_activation(X: Symbol, act_type: str) -> Symbol | None:
-    return getattr(mx.sym, act_type)(X) if act_type in ("tanh", "sigmoid", "relu") else None
+@dataclass(eq=False)
+class Node:
+    """An array of the old graph, how that graph made it, and its `symbol` in the new one."""
+
+    operator: str  # "null" for an argument or a parameter
+    options: dict[str, str]
+    inputs: list["Node"]
+    shape: tuple[int, ...]
+    symbol: Any = None
 
 
-# For a few hundred numbers, setting up oneDNN takes many times as long as the work.
-FOR_ONE_TOKEN: Rules = {"elemwise_add": mx.sym.broadcast_add, "Activation": _plain_activation}
-
-
-def rules_for_batches() -> Rules:
-    """oneDNN's products and activations, which outrun `dot`, `tanh` and `sigmoid` on a batch."""
-    transposed: dict[str, Symbol] = {}  # each matrix once, and not at every step
-
-    def product(X: Symbol, W: Symbol, **options: str) -> Symbol | None:
-        is_plain = all(value in ("0", "False", "None") for value in options.values())
-        shape = W.infer_shape()[1][0] if W.get_children() is None else []
-        if not is_plain or len(shape) != 2:  # only an argument's shape is known here
-            return None
-        if W.name not in transposed:
-            transposed[W.name] = W.transpose()
-        rows = transposed[W.name]
-        return mx.sym.FullyConnected(X, rows, num_hidden=shape[1], no_bias=True, flatten=False)
-
-    activations = {name: partial(mx.sym.Activation, act_type=name) for name in ("tanh", "sigmoid")}
-    return {"dot": product, **activations}
-
-
-def apply_operator(name: str, arguments: list[Symbol], options: dict[str, str]) -> Symbol:
-    """By the name that a graph has for it, which is not always that of its Python function."""
-    handle = ctypes.c_void_p()
-    check_call(_LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
-    label = mx.name.NameManager.current.get(None, "rewritten")
-    keys, values = list(options), list(options.values())
-    return _symbol_creator(handle.value, arguments, {}, keys, values, label, False, False)
+# Gives a node's new symbol, or None to keep its operator.
+Rule = Callable[[Node], Symbol | None]
 
 
 def nodes_of(symbol: Symbol) -> list[dict[str, Any]]:
@@ -55,16 +33,35 @@ def nodes_of(symbol: Symbol) -> list[dict[str, Any]]:
     return json.loads(symbol.tojson())["nodes"]
 
 
-def rewritten(symbol: Symbol, rules: Rules, inputs: Mapping[str, Symbol] | None = None) -> Symbol:
-    """`symbol` with `rules` applied, and with `inputs` in place of the variables of those names."""
-    graph, built = json.loads(symbol.tojson()), list[Symbol]()
-    for node in graph["nodes"]:
-        name = node["op"]
+def rewritten(symbol: Symbol, rule: Rule, inputs: Mapping[str, Symbol] | None = None) -> Symbol:
+    """`symbol` with `rule` applied, and with `inputs` in place of the variables of those names."""
+    graph, inputs = json.loads(symbol.tojson()), inputs or {}
+    built: list[list[Node]] = []  # for each operator, its outputs
+    shapes = _shapes(graph, inputs)
+    for number, entry in enumerate(graph["nodes"]):
+        name, shape = entry["op"], shapes.get((number, 0), ())
+        options = {key: v for key, v in entry.get("attrs", {}).items() if not key.startswith("__")}
+        sources = [built[index][output] for index, output, *_ in entry["inputs"]]
+        node, new = Node(name, options, sources, shape), None
         if name == "null":
-            built.append(inputs[node["name"]] if inputs else mx.sym.var(node["name"]))
-            continue
-        arguments = [built[index][output] for index, output, *_ in node["inputs"]]
-        options = {key: v for key, v in node.get("attrs", {}).items() if not key.startswith("__")}
-        quicker = rules[name](*arguments, **options) if name in rules else None
-        built.append(apply_operator(name, arguments, options) if quicker is None else quicker)
-    return mx.sym.Group([built[index][output] for index, output, *_ in graph["heads"]])
+            new = inputs[entry["name"]] if inputs else mx.sym.var(entry["name"])
+        elif all(part.shape and all(part.shape) for part in (node, *sources)):
+            new = rule(node)
+        if new is None:
+            new = apply_operator(name, [source.symbol for source in sources], options)
+        built.append(
+            [
+                replace(node, shape=shapes.get((number, output), ()), symbol=part)
+                for output, part in enumerate(new)
+            ]
+        )
+    return mx.sym.Group([built[index][output].symbol for index, output, *_ in graph["heads"]])
+
+
+def _shapes(graph: dict[str, Any], inputs: Mapping[str, Symbol]) -> dict[tuple, tuple[int, ...]]:
+    """By (node, output). A shape that cannot be known is empty, or has a 0."""
+    uses = chain(graph["heads"], *(entry["inputs"] for entry in graph["nodes"]))
+    used = sorted({(index, output) for index, output, *_ in uses})
+    whole = mx.sym.load_json(json.dumps(graph | {"heads": [[*use, 0] for use in used]}))
+    known = {name: shape_of(inputs[name]) for name in whole.list_inputs() if name in inputs}
+    return dict(zip(used, (shape or () for shape in whole.infer_shape_partial(**known)[1])))

@@ -1,32 +1,22 @@
 """Run small operators on one thread. A second costs more to wake than it can save."""
 
-import ctypes
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import mxnet as mx
-from mxnet import nd
-from mxnet.base import _LIB, check_call
+
+from d2lib.runtime.gluon_internals import run_in_worker, set_own_threads
 
 # Below both, a call of a network is mostly small operators.
 FEW_WEIGHTS, FEW_PRODUCTS = 3e6, 3e8
 _limited: set[mx.Context] = set()
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-def _set_threads(run_context: int, count: int) -> None:
-    _LIB.MXSetNumOMPThreads(count)
-
-
 def _use_threads(count: int, ctx: mx.Context) -> None:
-    """OpenMP keeps a count for each thread, so MXNet's worker must set its own, as a task."""
-    done, place = nd.empty(1, ctx), (ctypes.c_int * 2)(ctx.device_typeid, ctx.device_id)
-    arrays = None, 0, ctypes.byref(done.handle), 1  # it reads none, and writes one
-    task = _set_threads, ctypes.c_void_p(count), None
-    check_call(_LIB.MXEnginePushSyncND(*task, place, *arrays, None, 0, b"set_threads"))
-    done.wait_to_read()
+    """OpenMP keeps a count for each thread, so MXNet's worker must set its own."""
+    run_in_worker(lambda: set_own_threads(count), ctx)
 
 
 @contextmanager

@@ -12,10 +12,11 @@ from mxnet import autograd
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
-from d2lib.runtime.compiling import Compiled
+from d2lib.runtime.compiling import Compiled, eager
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import eager, replaced
-from d2lib.runtime.rewriting import nodes_of, rewritten, rules_for_batches
+from d2lib.runtime.gluon_internals import replaced
+from d2lib.runtime.quicker_graphs import for_batches
+from d2lib.runtime.rewriting import nodes_of
 
 RANDOM_OPERATORS = ("Dropout", "_random_", "_sample_", "_shuffle")
 
@@ -71,7 +72,7 @@ class _Graph:
         self.operators, self.num_outputs = _operators_of(symbol), len(results[0])
 
         def replay(F: Any, *arrays: Symbol) -> list[Symbol]:
-            return list(rewritten(symbol, rules_for_batches(), dict(zip(names, arrays))))
+            return list(for_batches(symbol, dict(zip(names, arrays))))
 
         self.compiled = Compiled(replay)
 

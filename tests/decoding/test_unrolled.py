@@ -1,6 +1,7 @@
 """The graphs that write give what the plain loop gives, from the same seed."""
 
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 from mxnet import nd
 
 import d2lib
-from d2lib.runtime.gluon_internals import eager
+from d2lib.runtime.compiling import eager
 
 VOCAB = d2lib.Vocab("abcdefghij")
 TABLES = VOCAB.idx_to_token, VOCAB.token_to_idx
@@ -26,10 +27,12 @@ def both_ways(write):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-@pytest.mark.parametrize("kind", ["rnn", "relu", "gru", "lstm", "gpt"])
+@pytest.mark.parametrize("kind", ["rnn", "relu", "gru", "lstm", "gpt", "mingru"])
 def test_a_long_text_is_that_of_the_plain_loop(kind, options, ctx):
     if kind == "gpt":
         model = d2lib.GPT(len(VOCAB), 16, 2, 2, context=6)
+    elif kind == "mingru":
+        model = d2lib.MinGRUModel(len(VOCAB), 8, 2, dropout=0.5)
     elif kind == "relu":
         model = d2lib.RNNModel(mx.gluon.rnn.RNN(8), len(VOCAB))
     else:
@@ -102,16 +105,39 @@ def test_a_transformer_writes_what_the_plain_loop_does(steps, max_len, options, 
     assert model.decoder.unrolled.graph.graphs
 
 
+def translator(kind, ctx):
+    if kind == "transformer":
+        sizes = 20, 16, 16, 2, 2, 0.5
+        parts = d2lib.TransformerEncoder(*sizes), d2lib.TransformerDecoder(*sizes)
+    else:
+        decoder = d2lib.Seq2SeqAttentionDecoder if kind == "attention" else d2lib.Seq2SeqDecoder
+        parts = d2lib.Seq2SeqEncoder(20, 6, 8, 2, 0.5), decoder(20, 6, 8, 2, 0.5)
+    model = d2lib.EncoderDecoder(*parts)
+    model.initialize(mx.init.Normal(0.7), ctx)
+    return model
+
+
+@pytest.mark.parametrize("steps", [3, 16, 19])
+@pytest.mark.parametrize("kind", ["lstm", "attention", "transformer"])
+def test_both_searches_find_what_the_plain_loop_does(kind, steps, ctx):
+    model = translator(kind, ctx)
+    X, lengths = nd.random.randint(3, 20, (3, steps), ctx=ctx), nd.array([steps, 2, 0], ctx)
+    quick, plain = both_ways(lambda: d2lib.greedy_search(model, X, lengths, 9, banned=[0]))
+    assert quick == plain and model.decoder.unrolled.graph.graphs
+    quick, plain = both_ways(lambda: d2lib.beam_search(model, X, lengths, 9, 3, banned=[0]))
+    assert model.decoder.unrolled.single.graphs
+    for ours, theirs in zip(itertools.chain(*quick), itertools.chain(*plain), strict=True):
+        assert ours.ids == theirs.ids and ours.log_prob == pytest.approx(theirs.log_prob, 1e-4)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is the count changed")
 def test_the_second_thread_is_back_afterwards_and_results_do_not_depend_on_it():
     program = """
 import ctypes, d2lib, mxnet as mx, numpy as np
 from d2lib.runtime import threads
-usual, seen = threads._set_threads, []
-def count():
-    threads._set_threads = type(usual)(lambda *_: seen.append(gomp.omp_get_max_threads()))
-    threads._use_threads(1, mx.cpu())
-    threads._set_threads = usual
+from d2lib.runtime.gluon_internals import run_in_worker
+seen = []
+count = lambda: run_in_worker(lambda: seen.append(gomp.omp_get_max_threads()), mx.cpu())
 gomp, model = ctypes.CDLL("libgomp.so.1"), d2lib.RNNModel(d2lib.rnn_layer("lstm", 256), 50)
 model.initialize()
 run = lambda: model(mx.nd.ones((1, 1)), model.begin_state(1))[0].asnumpy()
