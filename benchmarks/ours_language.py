@@ -36,9 +36,10 @@ def fused(kind, num_hiddens):
 
 
 def _train_from_scratch(network, num_hiddens):
-    settings = CPU, False, 1, NUM_STEPS, 1, 1, BATCH_SIZE, []
+    rnn, get_params, init_state = network
+    params, settings = get_params(), (CPU, False, 1, NUM_STEPS, 1, 1, BATCH_SIZE, [])
     return lambda tokens: d2lib.train_and_predict_rnn(
-        *network, num_hiddens, random_ids(tokens + 1), LETTERS, *settings
+        rnn, lambda: params, init_state, num_hiddens, random_ids(tokens + 1), LETTERS, *settings
     )
 
 

@@ -8,7 +8,7 @@ from mxnet import gluon, nd
 from workloads import SENTENCE, WORDS, random_ids
 
 import d2lib
-from d2lib.recipes.translation.settings import TranslatorSettings, make_translator
+from d2lib.recipes.translation.settings import default_settings, make_translator
 
 
 def _sentences(count, batch_size):
@@ -35,16 +35,17 @@ def greedy_decode(batch_size):
     ]
 
 
-def translate(batch_size):
+def translate(batch_size, beam_size=1, recurrent=False):
     """What `Translator.translate` runs. Untrained, both contenders write to the full length."""
     vocab = d2lib.Vocab([f"w{i}" for i in range(WORDS - 4)], 0, True)
-    model = make_translator(TranslatorSettings(), WORDS, WORDS)
+    settings = default_settings({"model": "attention" if recurrent else "transformer"}, 1, WORDS)
+    model = make_translator(settings, WORDS, WORDS)
     model.initialize(mx.init.Xavier())
 
     def work(count):
         for X in _sentences(count, batch_size):
             texts = [" ".join(vocab.to_tokens(row)) for row in X.asnumpy().astype(int).tolist()]
-            d2lib.translate_tokens(model, texts, vocab, vocab, SENTENCE)
+            d2lib.translate_tokens(model, texts, vocab, vocab, SENTENCE, beam_size=beam_size)
 
     return work
 

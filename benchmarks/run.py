@@ -35,11 +35,16 @@ ROWS = [
     Row("Sampling, GRU, `top_p`", "language", ("sampling", "gru", 0.9), 500, "tokens", 2),
     Row("Sampling, LSTM", "language", ("sampling", "lstm", None), 500, "tokens"),
     Row("Sampling, GPT", "language", ("sampling", "gpt", None), 150, "tokens", 2),
+    Row("Sampling, minGRU", "language", ("sampling", "mingru", None), 500, "tokens"),
     Row("`predict_rnn`, scratch GRU", "language", ("predicting", "gru"), 500, "tokens"),
     Row("`greedy_decode`, one at a time", "translator", ("greedy_decode", 1), 3, "sentences", 2),
     Row("`greedy_decode`, 64 at a time", "translator", ("greedy_decode", 64), 64, "sentences", 2),
     Row("Translating, one at a time", "translator", ("translate", 1), 8, "sentences", 2),
     Row("Translating, many", "translator", ("translate", 2560), 256, "sentences", 2),
+    Row("Beam of 4, one at a time", "translator", ("translate", 1, 4), 4, "sentences"),
+    Row("Beam of 4, many", "translator", ("translate", 640, 4), 64, "sentences"),
+    Row("LSTM translating, one at a time", "translator", ("translate", 1, 1, True), 8, "sentences"),
+    Row("LSTM translating, many", "translator", ("translate", 2560, 1, True), 256, "sentences"),
     Row("`train_ch7`, `adam`", "small", ("train_ch7",), 1500, "rows", 0.6),
     Row("Own `nd.dot` cell", "language", ("own_cell", 512, False), 4 * BATCH, "tokens", 0.6),
     Row("Own cell, `trace`", "language", ("own_cell", 512, True), 4 * BATCH, "tokens", 1),
@@ -54,6 +59,11 @@ ROWS = [
     ),
     Row("`train_language_model`, GRU", "language", ("training", "gru"), 12_000, "characters"),
     Row("`train_language_model`, GPT", "language", ("training", "gpt"), 7000, "characters"),
+    Row("`train_language_model`, minGRU", "language", ("training", "mingru"), 12_000, "characters"),
+    *(
+        Row(f"`train_classifier`, {kind}", "classifier", ("training", kind), 500, "texts")
+        for kind in ("bag", "lstm", "transformer")
+    ),
     Row("`train`, digits", "small", ("digits",), 2, "epochs", 1),
     Row("Scoring, GRU", "language", ("scoring", "gru"), 30_000, "characters", 1),
     Row("Scoring, GPT", "language", ("scoring", "gpt"), 10_000, "characters", 1),

@@ -40,6 +40,34 @@ class Recurrent(nn.Module):
         return self.dense(hiddens), state
 
 
+class MinGRU(nn.Module):
+    """d2lib's model: two blocks of width 128. The recurrence is a loop over the steps."""
+
+    def __init__(self, width=128):
+        super().__init__()
+        self.embedding, self.norm = (
+            nn.Embedding(RECIPE.vocab, width),
+            nn.RMSNorm(width, 1e-6, False),
+        )
+        self.gates = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(2))
+        self.ffns = nn.ModuleList(
+            nn.Sequential(
+                nn.Linear(width, 4 * width, False), nn.ReLU(), nn.Linear(4 * width, width, False)
+            )
+            for _ in range(2)
+        )
+        self.dense = nn.Linear(width, RECIPE.vocab)
+
+    def forward(self, X, state):
+        Y, final = self.embedding(X), []
+        for gates, ffn, h in zip(self.gates, self.ffns, state or [torch.zeros_like(Y[0])] * 2):
+            gate, candidates = gates(self.norm(Y)).chunk(2, dim=2)
+            Y = Y + torch.stack([h := h.lerp(c, z) for c, z in zip(candidates, gate.sigmoid())])
+            Y = Y + ffn(self.norm(Y))
+            final.append(h)
+        return self.dense(self.norm(Y)), tuple(final)
+
+
 def _train_by_sgd(model, params):
     optimizer = torch.optim.SGD(params, lr=1)
     return lambda tokens: _epoch(
@@ -144,7 +172,9 @@ def _encode(text):
 
 
 def _network(kind):
-    return GPT() if kind == "gpt" else Recurrent(kind, 256, 64, RECIPE.vocab)
+    if kind in workloads.RECURRENT:
+        return Recurrent(kind, 256, 64, RECIPE.vocab)
+    return GPT() if kind == "gpt" else MinGRU()
 
 
 @torch.inference_mode()

@@ -53,6 +53,33 @@ class Translator(nn.Module):
         return nn.functional.linear(features, self.target.weight)
 
 
+class RecurrentTranslator(nn.Module):
+    """d2lib's attention model: LSTMs, additive attention and a tied output layer."""
+
+    def __init__(self, vocab_size: int) -> None:
+        super().__init__()
+        self.source, self.target = nn.Embedding(vocab_size, WIDTH), nn.Embedding(vocab_size, WIDTH)
+        self.encoder = nn.LSTM(WIDTH, WIDTH, batch_first=True, bidirectional=True)
+        self.decoder = nn.LSTMCell(WIDTH, 2 * WIDTH)
+        self.query, self.key = (nn.Linear(2 * WIDTH, WIDTH, False) for _ in range(2))
+        self.score, self.combine = nn.Linear(WIDTH, 1, False), nn.Linear(4 * WIDTH, WIDTH)
+
+    @torch.inference_mode()
+    def greedy(self, X: Tensor, max_len: int) -> list[list[int]]:
+        memory, state = self.encoder(self.source(X))
+        state = tuple(part.transpose(0, 1).flatten(1) for part in state)
+        keys, Y = self.key(memory), torch.full((len(X), 1), BOS)
+        while Y.shape[1] <= max_len and not (Y == EOS).any(dim=1).all():
+            h, _ = state = self.decoder(self.target(Y[:, -1]), state)
+            scores = self.score(torch.tanh(self.query(h)[:, None] + keys)).squeeze(2)
+            context = scores.masked_fill(X == PAD, -math.inf).softmax(1)[:, None] @ memory
+            features = torch.tanh(self.combine(torch.cat([h, context[:, 0]], dim=1)))
+            logits = nn.functional.linear(features, self.target.weight)
+            logits[:, [PAD, BOS, UNK]] = -math.inf
+            Y = torch.cat([Y, logits.argmax(dim=1, keepdim=True)], dim=1)
+        return Y[:, 1:].tolist()
+
+
 def padded(rows: list[list[int]]) -> Tensor:
     width = max(map(len, rows))
     return torch.tensor([row + [PAD] * (width - len(row)) for row in rows])
@@ -96,6 +123,21 @@ def greedy(
     return [row[1 : row.index(EOS)] if EOS in row else row[1:] for row in Y.tolist()]
 
 
+@torch.inference_mode()
+def beam_search(model: Translator, X: Tensor, max_len: int, size: int) -> list[list[int]]:
+    memory, sources = model.encode(X).repeat_interleave(size, 0), X.repeat_interleave(size, 0)
+    Y, first_rows = torch.full((len(sources), 1), BOS), size * torch.arange(len(X))[:, None]
+    totals = torch.tensor([0] + [-math.inf] * (size - 1)).repeat(len(X), 1)
+    while Y.shape[1] <= max_len and not (ended := Y[:, -1] == EOS).all():
+        steps = model.scores(model.decode(Y, memory, sources)[:, -1]).log_softmax(1)
+        steps[:, [PAD, BOS, UNK]] = -math.inf
+        steps[ended], steps[ended, EOS] = -math.inf, 0
+        totals, places = (totals.view(-1, 1) + steps).view(len(X), -1).topk(size)
+        rows = (places // steps.shape[1] + first_rows).flatten()
+        Y = torch.cat([Y[rows], (places % steps.shape[1]).view(-1, 1)], dim=1)
+    return Y[::size, 1:].tolist()
+
+
 def _sentences(count):
     return torch.tensor(random_ids(count * SENTENCE, WORDS, 4)).view(count, SENTENCE)
 
@@ -124,17 +166,20 @@ def greedy_decode(batch_size):
     return lambda count: [greedy(model, X, 29, False) for X in _sentences(count).split(batch_size)]
 
 
-def translate(batch_size):
-    model, vocab = (
-        Translator(WORDS, WORDS, 0).eval(),
-        Vocab([f"w{i}" for i in range(WORDS - 4)], 0, True),
-    )
+def translate(batch_size, beam_size=1, recurrent=False):
+    model = (RecurrentTranslator(WORDS) if recurrent else Translator(WORDS, WORDS, 0)).eval()
+    vocab = Vocab([f"w{i}" for i in range(WORDS - 4)], 0, True)
+
+    def search(X):
+        if beam_size > 1:
+            return beam_search(model, X, SENTENCE, beam_size)
+        return model.greedy(X, SENTENCE) if recurrent else greedy(model, X, SENTENCE)
 
     def work(count):
         for rows in _sentences(count).split(batch_size):
             texts = [" ".join(vocab.to_tokens(row)) for row in rows.tolist()]
             X = padded([vocab[tokenize(text)] for text in texts])
-            [vocab.to_tokens(ids) for ids in greedy(model, X, SENTENCE)]
+            [vocab.to_tokens(ids) for ids in search(X)]
 
     return work
 

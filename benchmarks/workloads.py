@@ -58,6 +58,13 @@ def generated_text(size: int, spaced: bool = True) -> str:
     return "".join(map(str.__add__, draw(words, size), gaps))[:size]
 
 
+@cache
+def generated_examples(count: int) -> list[tuple[str, str]]:
+    """Texts of about 20 generated words, each with one of two labels."""
+    text = generated_text(130 * count)
+    return [(text[130 * i : 130 * i + 60 + 7 * i % 71], "ab"[i % 2]) for i in range(count)]
+
+
 def serve(functions: dict[str, Any]) -> None:
     """Answer each line `[workload, arguments, size]` with its seconds, result and peak memory."""
     prepared = cache(lambda name, *arguments: functions[name](*arguments))
