@@ -132,6 +132,11 @@ def test_a_small_file_gets_small_batches_more_epochs_and_dropout():
     assert small.dropout > large.dropout
 
 
+def test_a_large_file_trades_epochs_for_a_layer_unless_the_layers_are_chosen():
+    deep, chosen = (default_settings(c, 160_000, 20_000) for c in ({}, {"num_layers": 2}))
+    assert (deep.num_layers, deep.epochs, chosen.num_layers, chosen.epochs) == (3, 3, 2, 5)
+
+
 def test_a_line_of_several_sentences_is_translated_whole(trained, translate):
     data = b"I see the\rred tree! We want the blue bed!\nI see the red zebra!\n"
     status, out, err = translate(data, trained.folder)

@@ -26,6 +26,7 @@ WARM_UP = 0.08  # of the whole training
 NUM_HEADS = 4
 MERGES = 8000
 SMALL_FILE = 5000  # pairs; with fewer, no word is rare enough to give up
+LARGE_FILE = 100_000  # pairs; from here on, a third layer does more than further epochs do
 
 # Where each model differs from the defaults below.
 MODELS: dict[str, dict[str, Any]] = {
@@ -72,10 +73,13 @@ def default_settings(chosen: dict, num_pairs: int, vocab_size: int) -> Translato
     batch_size = chosen.get("batch_size", min(max(num_pairs // 64, 8), 128))
     model = chosen.get("model", "transformer")
     steps = STEPS_PER_WORD[model] * min(max(vocab_size, 1500), 20_000)
+    is_deep = model == "transformer" and num_pairs >= LARGE_FILE and "num_layers" not in chosen
+    steps *= 2 / 3 if is_deep else 1
     epochs = chosen.get("epochs", min(max(round(steps / math.ceil(num_pairs / batch_size)), 2), 60))
     suited: dict[str, Any] = {
         "batch_size": batch_size,
         "epochs": epochs,
+        "num_layers": 3 if is_deep else 2,
         "dropout": 0.1 if epochs >= 10 else 0.0,
     }
     return TranslatorSettings(**(suited | MODELS[model] | chosen))
