@@ -18,28 +18,14 @@ from d2lib.optimizers.binding import first_states, scheduled
 from d2lib.optimizers.hyperparams import Hyperparams, InitStates, Params, Rule, gluon_optimizer
 from d2lib.plot.lines import check_figure_path
 from d2lib.runtime.errors import InputError
+from d2lib.runtime.replaying import replayed
 from d2lib.training.step import train_step
 from d2lib.training.trials import Trial, TrialResult, report_trial
 
 
-def regression_step(
-    batch: tuple[NDArray, NDArray],
-    params: Params,
-    rule: Rule,
-    states: Any,
-    hyperparams: Hyperparams,
-) -> tuple[float, float]:
-    """One step of linear regression: the gradient of the batch's mean loss, and then the rule."""
-    w, b = params
-
-    def loss(batch: tuple[NDArray, NDArray]) -> tuple[NDArray, int]:
-        X, y = batch  # (batch, features) and (batch,)
-        return squared_loss(linreg(X, w, b), y), len(y)
-
-    def update(params: Params) -> None:
-        rule(params, states, hyperparams)
-
-    return train_step(loss, params, update, batch)
+def regression_loss(X: NDArray, y: NDArray, w: NDArray, b: NDArray) -> NDArray:
+    """Each example's loss, for X (batch, features) and y (batch,)."""
+    return squared_loss(linreg(X, w, b), y)
 
 
 def train_ch7(
@@ -98,16 +84,22 @@ def try_rule(
     hyperparams: Hyperparams,
     live: bool = False,
 ) -> TrialResult:
-    """Take a `regression_step` on each batch of the trial."""
+    """For each batch of the trial: the gradient of its mean loss, and then the rule."""
     params = w, b = [trial.w.copy(), nd.zeros(1, trial.w.context)]
     for param in params:
         param.attach_grad()
     rule, states = scheduled(rule, hyperparams), first_states(init_states, params)
     current = dict(hyperparams)  # a copy, since a rule may count its steps in it
+    losses = replayed(regression_loss, params)  # the same numbers, with less Python
 
-    def step(batch: tuple[NDArray, NDArray]) -> tuple[float, float]:
-        return regression_step(batch, params, rule, states, current)
+    def loss(batch: tuple[NDArray, NDArray]) -> tuple[NDArray, int]:
+        X, y = batch
+        return losses(X, y), len(y)
 
+    def update(params: Params) -> None:
+        rule(params, states, current)
+
+    step = partial(train_step, loss, params, update)
     result = trial.run(lambda X: linreg(X, w, b), step, params, live)
     if (w == trial.w).min() and b == 0 and w.grad.abs().max() > 0:
         warnings.warn(

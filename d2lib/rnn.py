@@ -1,5 +1,6 @@
 """The lesson on recurrent networks: train a character model, and let it write."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,9 +21,10 @@ from d2lib.models.scratch import BoundNetwork
 from d2lib.optimizers.clipping import gradients_of
 from d2lib.optimizers.sgd import sgd
 from d2lib.runtime.console import say
-from d2lib.runtime.contexts import context_of, initialize
+from d2lib.runtime.contexts import context_of, initialize, size_of
 from d2lib.runtime.errors import InputError, positive_number, whole_number
 from d2lib.runtime.limits import layer_width
+from d2lib.runtime.threads import core_for_python
 from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, train_loop
 from d2lib.training.progress import is_report_epoch
@@ -239,16 +241,18 @@ def _train_and_predict(
         for prefix in prefixes if sampling else []:
             say(f" - {predict(prefix)}")
 
-    return train_loop(
-        lambda batch: task.step(batch, params, update, clip),
-        task.batches,
-        params,
-        num_epochs,
-        max_loss=MAX_TOKEN_LOSS,
-        validate=None if held_out is None else validate,
-        on_epoch=report,
-        plot=plot,
-    )
+    size = size_of(task.model) if isinstance(task.model, BoundNetwork) else math.inf
+    with core_for_python(size, task.batch_size * task.num_steps, task.ctx or mx.current_context()):
+        return train_loop(
+            lambda batch: task.step(batch, params, update, clip),
+            task.batches,
+            params,
+            num_epochs,
+            max_loss=MAX_TOKEN_LOSS,
+            validate=None if held_out is None else validate,
+            on_epoch=report,
+            plot=plot,
+        )
 
 
 def predict_rnn(

@@ -1,5 +1,6 @@
 """The lesson on the Transformer: masked batches, an epoch of training, and the task of copying."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -11,15 +12,15 @@ from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.vocab import as_ids
-from d2lib.decoding.search import write_greedily
+from d2lib.decoding.search import threads_to_search, write_greedily
 from d2lib.metrics.losses import loss_value, mean_loss, real_rows
 from d2lib.models.masking import subsequent_mask
 from d2lib.models.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from d2lib.runtime.console import say
 from d2lib.runtime.contexts import context_of, initialize, size_of
 from d2lib.runtime.errors import DivergenceError, InputError, require_filled, whole_number
-from d2lib.runtime.gluon_internals import trainer_params
-from d2lib.runtime.threads import threads_for
+from d2lib.runtime.gluon_internals import from_numpy, trainer_params
+from d2lib.runtime.threads import core_for_python
 from d2lib.training.loop import train_loop
 from d2lib.training.step import train_step
 
@@ -39,14 +40,17 @@ def run_epoch(
     `trainer` takes a step on each batch's mean loss; None only evaluates, without dropout. `epoch`
     is a number for the messages. For `model` and `loss_fn`, see `batch_loss`.
     """
-    summed_loss = partial(batch_loss, model, loss_fn, ctx or context_of(model))
+    ctx = ctx or context_of(model)
+    summed_loss = partial(batch_loss, model, loss_fn, ctx)
     log = _Log(epoch)
     if trainer is None:
         return mean_loss(log.watch(map(summed_loss, data_iter)))
     params = trainer_params(trainer)
+    size = size_of(model) if type(model) is Transformer else math.inf
 
     def step(batch: Batch) -> tuple[float, float]:
-        return train_step(summed_loss, params, lambda _: trainer.step(1), batch)
+        with core_for_python(size, batch.src.size if isinstance(batch, Batch) else 0, ctx):
+            return train_step(summed_loss, params, lambda _: trainer.step(1), batch)
 
     try:
         return train_loop(step, lambda: data_iter, params, 1, on_step=log.add).losses[0]
@@ -168,9 +172,11 @@ def greedy_decode(
     if not isinstance(model, Transformer):
         raise InputError("greedy_decode takes make_model's model. For others, see greedy_search.")
     max_len, ctx = whole_number("max_len", max_len), context_of(model)
-    start = nd.full((len(src), 1), whole_number("start_symbol", start_symbol, least=0), ctx)
+    start = from_numpy(
+        np.full((len(src), 1), whole_number("start_symbol", start_symbol, least=0)), ctx
+    )
     mask = None if src_mask is None else src_mask.as_in_context(ctx)
-    with threads_for(size_of(model.decoder), len(src), ctx):
+    with threads_to_search(model.decoder, start, max_len - 1):
         state = model.begin(src.as_in_context(ctx), mask)
         rows = write_greedily(model.decoder, start, state, max_len - 1)
     return nd.array([[start_symbol, *row] for row in rows], ctx)

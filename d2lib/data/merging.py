@@ -64,7 +64,7 @@ class _Tokens:
         starts, stops = borders[:-1][counts > 1], borders[1:][counts > 1]
         pairs = zip(names[ids[places[starts]]], names[ids[places[starts] + 1]])
         # A range of a view is cheaper than a list, and most of these pairs are never merged.
-        spans = map(memoryview(places).__getitem__, map(slice, starts.tolist(), stops.tolist()))
+        spans = map(places.data.__getitem__, map(slice, starts.tolist(), stops.tolist()))
         self.first_pairs: list = list(zip((-counts[counts > 1]).tolist(), pairs, spans))
 
     def still_at(self, pair: Pair, places: list[int]) -> list[int]:

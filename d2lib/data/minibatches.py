@@ -11,6 +11,8 @@ from mxnet.ndarray import NDArray
 from d2lib.runtime.errors import InputError, require_filled, whole_number
 from d2lib.runtime.gluon_internals import from_numpy
 
+NUMBERS_AT_ONCE = 100_000
+
 
 class Minibatches:
     """Yields every example once as (X, y), and can be iterated again. The last batch may be short.
@@ -38,6 +40,10 @@ class Minibatches:
     def __iter__(self) -> Iterator[tuple[NDArray, NDArray]]:
         size = len(self.X)
         order = (self.rng or np.random).permutation(size) if self.shuffle else np.arange(size)
-        for start in range(0, size, self.batch_size):
-            rows = from_numpy(order[start : start + self.batch_size], self.X.context, "int64")
-            yield self.X.take(rows), self.y.take(rows)
+        # Small batches are taken many at a time. Slicing those calls no operator.
+        many = self.batch_size * max(NUMBERS_AT_ONCE * size // (self.batch_size * self.X.size), 1)
+        for first in range(0, size, many):
+            rows = from_numpy(order[first : first + many], self.X.context, "int64")
+            X, y = self.X.take(rows), self.y.take(rows)
+            for start in range(0, len(rows), self.batch_size):
+                yield X[start : start + self.batch_size], y[start : start + self.batch_size]

@@ -5,8 +5,9 @@ from typing import Any
 
 import mxnet as mx
 import numpy as np
-from mxnet import nd
 from mxnet.ndarray import NDArray
+
+from d2lib.runtime.gluon_internals import from_numpy
 
 
 def padded(
@@ -17,7 +18,7 @@ def padded(
     ids = np.full((len(rows), max(least_width, *lengths)), pad, "float32")
     for i, row in enumerate(rows):
         ids[i, : len(row)] = row
-    return nd.array(ids, ctx), nd.array(lengths, ctx, "float32")
+    return from_numpy(ids, ctx), from_numpy(np.array(lengths), ctx)
 
 
 def batch_rows(

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
@@ -13,6 +15,7 @@ from d2lib.decoding.sampling import Sampler, Step, ban, decode, generate
 from d2lib.decoding.unrolled import Unrolled, can_unroll
 from d2lib.runtime.contexts import size_of
 from d2lib.runtime.errors import InputError, positive_number, require_filled, whole_number
+from d2lib.runtime.gluon_internals import from_numpy
 from d2lib.runtime.threads import threads_for
 
 SMALL_SEARCH = 256  # tokens; past this, the graph's cache of a fixed size costs more than it saves
@@ -54,8 +57,9 @@ def greedy_search(
     """
     require_filled(X=X)
     max_len = whole_number("max_len", max_len)
-    with threads_for(size_of(model.decoder), len(X), X.context):
-        start, state = nd.full((len(X), 1), bos, X.context), model.begin(X, X_valid_len)
+    start = from_numpy(np.full((len(X), 1), bos), X.context)
+    with threads_to_search(model.decoder, start, max_len):
+        state = model.begin(X, X_valid_len)
         return write_greedily(model.decoder, start, state, max_len, banned, eos)
 
 
@@ -75,10 +79,21 @@ def write_greedily(
     return unrolled.generate(start, state, source, decoder.vocab_size, max_len, best, stop)
 
 
+def threads_to_search(decoder: Any, start: NDArray, max_len: int) -> AbstractContextManager:
+    """A graph gains from more threads at smaller sizes, since Python does not keep a core busy."""
+    rows = len(start) * (10 if _suits_graphs(decoder, start, max_len) else 1)
+    return threads_for(size_of(decoder), rows, start.context)
+
+
+def _suits_graphs(decoder: Any, start: NDArray, max_len: int) -> bool:
+    slots = max_len if getattr(decoder, "has_cache", False) else 1
+    is_small = len(start) * slots <= SMALL_SEARCH
+    return is_small and getattr(decoder, "is_traceable", False) and can_unroll()
+
+
 def _graphs(decoder: Any, start: NDArray, max_len: int) -> Unrolled | None:
     """The decoder's graphs, if it can be traced and the search is small enough to gain by them."""
-    is_small = len(start) * max_len <= SMALL_SEARCH
-    if not (is_small and getattr(decoder, "is_traceable", False) and can_unroll()):
+    if not _suits_graphs(decoder, start, max_len):
         return None
     as_ids(start, decoder.vocab_size, "The target")
     return Unrolled.of(decoder, decoder.one_step, 4)
@@ -111,8 +126,8 @@ def beam_search(
     require_filled(X=X)
     max_len, size = whole_number("max_len", max_len), checked_beam(beam_size, length_penalty)
     decoder, copies = model.decoder, nd.arange(len(X), repeat=size, ctx=X.context)
-    start = nd.full((len(copies), 1), bos, X.context)
-    with threads_for(size_of(decoder), len(start), X.context):
+    start = from_numpy(np.full((len(copies), 1), bos), X.context)
+    with threads_to_search(decoder, start, max_len):
         state = decoder.select(model.begin(X, X_valid_len), copies)
         step, select = next_token_logits(decoder), decoder.select
         if graphs := _graphs(decoder, start, max_len):

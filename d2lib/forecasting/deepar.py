@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet import gluon, nd
+from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.forecasting.distributions import Gaussian, StudentT
+from d2lib.runtime.compiling import Compiled
 from d2lib.runtime.errors import InputError, one_of, whole_number
+from d2lib.runtime.fused_rnn import run_level
 from d2lib.runtime.limits import layer_width
 
 # Each with the number of its parameters.
@@ -41,15 +43,17 @@ class DeepAR(gluon.Block):
             raise InputError(f"lags must list one or more steps, such as (1, 7), not {lags!r}.")
         self.lags = sorted({whole_number("Each lag", lag) for lag in lags})
         self.history_length = whole_number("context", context, least=2) + self.lags[-1] - 1
-        self.family, outputs = DISTRIBUTIONS[one_of("distribution", distribution, DISTRIBUTIONS)]
+        distribution = one_of("distribution", distribution, DISTRIBUTIONS)
+        self.family, self.num_outputs = DISTRIBUTIONS[distribution]
         num_hiddens = layer_width("num_hiddens", num_hiddens)
         with self.name_scope():
             self.lstm = gluon.rnn.LSTM(num_hiddens, layout="NTC", input_size=len(self.lags) + 1)
-            self.head = gluon.nn.Dense(outputs, flatten=False, in_units=num_hiddens)
+            self.head = gluon.nn.Dense(self.num_outputs, flatten=False, in_units=num_hiddens)
             # The typical step of the training series. It is 0 until the first training.
             self.unit = self.params.get(
                 "unit", shape=(1,), dtype="float64", init="zeros", grad_req="null"
             )
+        self.compiled = Compiled(self.run, self)
 
     def scaling(self, history: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The centre, the spread and the size of each row of `history`. Each is (batch, 1).
@@ -68,13 +72,18 @@ class DeepAR(gluon.Block):
 
         The last distribution is for the value that follows `values`.
         """
-        steps = values.shape[1] - self.lags[-1] + 1
-        starts = (self.lags[-1] - lag for lag in self.lags)
-        lagged = [values[:, start : start + steps] for start in starts]
-        inputs = nd.stack(*lagged, size.broadcast_like(lagged[0]), axis=2)  # (batch, steps, inputs)
         state = state or self.lstm.begin_state(len(values), ctx=values.context)
-        hidden, state = self.lstm(inputs, state)
-        outputs = self.head(hidden)  # (batch, steps, parameters)
-        change, *others = outputs.split(outputs.shape[2], axis=2, squeeze_axis=True)
+        h, c, *outputs = self.compiled(values, size, *state, length=values.shape[1])
+        return self.family.from_outputs(*outputs), [h, c]
+
+    def run(self, F: Any, values: Any, size: Any, *state: Any, length: int) -> list[Any]:
+        """The new state, then the distributions' parameters. `F` is `mx.nd` or `mx.sym`."""
+        steps, by_step = length - self.lags[-1] + 1, values.transpose()  # (length, batch)
+        starts = (self.lags[-1] - lag for lag in self.lags)
+        lagged = [by_step.slice_axis(0, start, start + steps) for start in starts]
+        sizes = size.transpose().tile((steps, 1))
+        hidden, last = run_level(self.lstm, 0, F.stack(*lagged, sizes, axis=2), state)
+        outputs = self.head(hidden).transpose((2, 1, 0))  # (parameters, batch, steps)
+        change, *others = outputs.split(self.num_outputs, axis=0, squeeze_axis=True)
         # Predicting the change makes the naive forecast the starting point of training.
-        return self.family.from_outputs(values[:, -steps:] + change, *others), state
+        return [*last, values.slice_axis(1, -steps, None) + change, *others]

@@ -26,9 +26,11 @@ from d2lib.training.loop import fit
 BATCHES_PER_EPOCH = 50
 
 
-def windows(series: np.ndarray, starts: np.ndarray, length: int, ctx: mx.Context) -> NDArray:
-    """(len(starts), length), as float64."""
-    return from_numpy(series[starts[:, None] + np.arange(length)], ctx, "float64")
+def windows(
+    series: np.ndarray, starts: np.ndarray, length: int, ctx: mx.Context, dtype: str = "float64"
+) -> NDArray:
+    """(len(starts), length)."""
+    return from_numpy(series[starts[:, None] + np.arange(length)], ctx, dtype)
 
 
 def typical_step(series: np.ndarray) -> float:
@@ -85,16 +87,16 @@ def train_forecaster(
         for _ in range(BATCHES_PER_EPOCH):
             starts = places[np.random.randint(len(places), size=batch_size)]
             rows = windows(filled, starts, length, ctx)
-            centre, spread, size = model.scaling(rows[:, :known])
-            real = windows(observed, starts + known, horizon, ctx).astype("float32")
+            centre, spread, size = model.scaling(rows.slice_axis(1, 0, known))
+            real = windows(observed, starts + known, horizon, ctx, "float32")
             yield ((rows - centre) / spread).astype("float32"), size, real
 
     def loss_fn(batch: tuple[NDArray, NDArray, NDArray]) -> tuple[NDArray, float]:
         values, size, real = batch
-        predicted, _ = model(values[:, :-1], size)
-        losses = predicted.nll(values[:, model.lags[-1] :])
+        predicted, _ = model(values.slice_axis(1, 0, -1), size)
+        losses = predicted.nll(values.slice_axis(1, model.lags[-1], None))
         # The earlier values went into the scaling, which would give them away.
-        return (losses[:, -horizon:] * real).sum(), float(real.asnumpy().sum())
+        return losses.slice_axis(1, -horizon, None) * real, float(real.asnumpy().sum())
 
     schedule = CosineSchedule(lr, num_epochs * BATCHES_PER_EPOCH, warmup=BATCHES_PER_EPOCH // 5)
     updater = FusedAdamW(trainable_arrays(model), schedule, wd=0.1)

@@ -18,7 +18,7 @@ LossFunction = Callable[[Any], tuple[NDArray | Sequence[NDArray], float]]
 
 def loss_value(loss: NDArray | Sequence[NDArray]) -> float:
     """The sum of all the entries, as a number."""
-    parts = [loss] if isinstance(loss, nd.NDArray) else loss
+    parts: Any = loss if isinstance(loss, list | tuple) else [loss]
     return sum(float(part.asnumpy().sum(dtype="float64")) for part in parts)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from mxnet import gluon, nd
+from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
@@ -160,17 +160,17 @@ class MultiHeadAttention(gluon.HybridBlock):
 
     def scores(self, queries: Any, keys: Any) -> Any:
         """Scaled dot products (batch, heads, queries, keys). A subclass may score otherwise."""
-        return self._products(queries, keys, transpose_b=True) * self.depth**-0.5
+        return self._products(queries * self.depth**-0.5, keys, transpose_b=True)
 
     def mix(self, queries: Any, keys: Any, values: Any, mask: Any) -> Any:
         """Each head's weighted mean of its values, (batch, heads, queries, depth)."""
         F, scores = operators(queries), self.scores(queries, keys)
         if mask is not None:  # before the softmax, so that the weights left over still sum to 1
-            mask = spread(mask, scores)
+            mask = spread(mask, scores) if autograd.is_recording() else mask
             scores = add(scores, mask)
         weights = F.softmax(scores)  # (batch, heads, queries, keys)
         if mask is not None and self.empty_rows:
-            weights = weights * (mask > FORBIDDEN / 2)
+            weights = F.broadcast_mul(weights, mask > FORBIDDEN / 2)
         if F is nd:
             self.attention_weights = weights.detach()
         else:  # for a graph that wants to return them

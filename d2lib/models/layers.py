@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from mxnet import gluon
+import mxnet as mx
+from mxnet import autograd, gluon
 from mxnet.gluon import nn
 
+from d2lib.runtime.contexts import context_of
 from d2lib.runtime.errors import fraction, one_of, positive_number, whole_number
 from d2lib.runtime.limits import MAX_WIDTH, layer_width
-from d2lib.runtime.operators import sigmoid
+from d2lib.runtime.operators import layer_norm, sigmoid
 
 
 def linear(in_units: int, units: int, use_bias: bool = True, **kwargs: Any) -> nn.Dense:
@@ -45,10 +47,23 @@ class RMSNorm(gluon.HybridBlock):
         return F.reshape_like(rows if gain is None else F.broadcast_mul(rows, gain), X)
 
 
+class LayerNorm(nn.LayerNorm):
+    """Gluon's layer. In a graph that trains on a CPU, it takes a quicker route."""
+
+    def __init__(self, units: int, eps: float) -> None:
+        super().__init__(in_channels=units, epsilon=eps)
+        self.units, self.eps = units, eps
+
+    def hybrid_forward(self, F: Any, X: Any, gamma: Any, beta: Any) -> Any:
+        if F is mx.sym and autograd.is_recording() and context_of(self).device_type == "cpu":
+            return layer_norm(X, gamma, beta, self.units, self.eps)
+        return super().hybrid_forward(F, X, gamma, beta)
+
+
 def make_norm(kind: str, units: int, eps: float | None = None) -> gluon.HybridBlock:
     """Layer normalization ("layer") or RMS normalization ("rms", "rms-gain") over the last axis."""
     if one_of("norm", kind, ("layer", "rms", "rms-gain")) == "layer":
-        return nn.LayerNorm(in_channels=units, epsilon=eps or 1e-5)
+        return LayerNorm(units, eps or 1e-5)
     return RMSNorm(units, gain=kind == "rms-gain", eps=eps or 1e-6)
 
 

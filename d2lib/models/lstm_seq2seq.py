@@ -15,7 +15,7 @@ from d2lib.models.layers import linear, sequence_dropout
 from d2lib.models.masking import checked_ids, length_mask, pad_steps
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.runtime.fused_rnn import directions, run_level, run_one_step
-from d2lib.runtime.gluon_internals import option
+from d2lib.runtime.gluon_internals import from_numpy, option
 from d2lib.runtime.limits import layer_count, layer_width
 
 # What padding adds to an LSTM's input gate, forget gate, candidate and output gate.
@@ -75,7 +75,10 @@ def masked_lstm(
     Returns the outputs, and the last h and c as (batch, directions * hidden).
     """
     size, state = option(layer, "hidden_size"), layer.begin_state(X.shape[1], ctx=X.context)
-    hold = nd.array(HOLD_THE_CELL, X.context).repeat(size).reshape(-1, 1)
+    if real.asnumpy().all():  # as in a single sentence
+        outputs, (h, c) = run_level(layer, 0, X, state)
+        return outputs, h.swapaxes(0, 1).reshape(0, -1), c.swapaxes(0, 1).reshape(0, -1)
+    hold = from_numpy(np.array(HOLD_THE_CELL), X.context).repeat(size).reshape(-1, 1)
     X = nd.concat(X, 1 - real.expand_dims(2), dim=2)
     outputs, (_, c) = run_level(layer, 0, X, state, extra_weights=hold)
     lengths = real.sum(axis=0)

@@ -34,8 +34,8 @@ def one_row(ids: Any, vocab_size: int, ctx: mx.Context) -> NDArray:
     return nd.array(ids[None], ctx, "float32")
 
 
-def checked_lengths(valid_length: Any, X: NDArray, steps: int, *shapes: tuple) -> NDArray:
-    """Lengths of shape (batch,), or one of `shapes`, as float32 beside X and at most `steps`."""
+def checked_lengths(valid_length: Any, X: NDArray, steps: int, *shapes: tuple) -> np.ndarray:
+    """Lengths of shape (batch,) for X's batch, or of one of `shapes`, and at most `steps`."""
     lengths = np.atleast_1d(as_numpy(valid_length, "float32"))
     shapes = (X.shape[:1], *shapes)
     if lengths.shape not in shapes:
@@ -43,7 +43,7 @@ def checked_lengths(valid_length: Any, X: NDArray, steps: int, *shapes: tuple) -
         raise InputError(f"valid_length must have the shape {wanted}, not {lengths.shape}.")
     if not (lengths >= 0).all():
         raise InputError("valid_length must be 0 or more.")
-    return from_numpy(lengths.clip(0, steps), X.context)
+    return lengths.clip(0, steps)
 
 
 def length_mask(X: NDArray, valid_length: NDArray | None) -> NDArray:
@@ -55,7 +55,8 @@ def length_mask(X: NDArray, valid_length: NDArray | None) -> NDArray:
     require_filled(X=X)
     if valid_length is None:
         return nd.ones(X.shape[:2], X.context)
-    return within_length(X, checked_lengths(valid_length, X, X.shape[1])).reshape(0, -1)
+    lengths = checked_lengths(valid_length, X, X.shape[1])
+    return from_numpy(np.arange(X.shape[1]) < lengths[:, None], X.context)
 
 
 def within_length(X: Any, lengths: Any) -> Any:
@@ -111,5 +112,5 @@ def masked_softmax(X: NDArray, valid_length: NDArray | None = None) -> NDArray:
     if valid_length is None:
         return nd.softmax(X)
     lengths = checked_lengths(valid_length, X, X.shape[2], X.shape[:2])
-    lengths = lengths.reshape(0, -1).broadcast_to(X.shape[:2]).astype("int32")
-    return nd.softmax(X, length=lengths, use_length=True)
+    lengths = np.broadcast_to(lengths.reshape(len(X), -1), X.shape[:2])
+    return nd.softmax(X, length=from_numpy(lengths, X.context, "int32"), use_length=True)

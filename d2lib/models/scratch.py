@@ -1,6 +1,7 @@
 """A network written from scratch, behind `RNNModel`'s interface."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from d2lib.runtime.compiling import TAKES_SYMBOLS
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.runtime.limits import layer_width
 from d2lib.runtime.operators import shape_of
+from d2lib.runtime.quick_operators import quick_operators
 
 
 def run_scratch(
@@ -40,7 +42,8 @@ class BoundNetwork:
     tokens_at_once = 32  # in the graph that writes a long text
 
     def __call__(self, X: NDArray, state: Any) -> tuple[NDArray, Any]:
-        return run_scratch(self.function, self.weights, self.vocab_size, X, state)
+        with quick_operators(self.weights) if mx.autograd.is_recording() else nullcontext():
+            return run_scratch(self.function, self.weights, self.vocab_size, X, state)
 
     @property
     def is_traceable(self) -> bool:

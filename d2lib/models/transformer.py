@@ -1,11 +1,12 @@
 """The Transformer of Vaswani et al. (2017), as an encoder, a decoder, and the two together."""
 
 import math
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any, NamedTuple
 
 import mxnet as mx
-from mxnet import gluon, nd
+from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
@@ -23,9 +24,11 @@ from d2lib.models.masking import (
 )
 from d2lib.models.positions import PositionalEncoding
 from d2lib.models.sliding_window import SlidingWindow
+from d2lib.runtime.compiling import Compiled
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.runtime.limits import layer_count, layer_width
 from d2lib.runtime.operators import shape_of
+from d2lib.runtime.quicker_graphs import for_one_token
 
 
 class Stack(gluon.HybridBlock):
@@ -103,7 +106,9 @@ class Stack(gluon.HybridBlock):
         return self.norm(X), kept
 
     def hybrid_forward(self, F: Any, *inputs: Any) -> list[Any]:
-        X, _ = self.run(F, *inputs)
+        # The one graph is traced as for training, whichever kind of call comes first.
+        with nullcontext() if F is nd else autograd.record():
+            X, _ = self.run(F, *inputs)
         return [X, *(a.attention_weights if F is nd else a.traced_weights for a in self.attentions)]
 
     def __call__(self, *inputs: NDArray) -> NDArray:
@@ -159,6 +164,8 @@ class TransformerDecoder(Decoder):
     embedding's weights.
     """
 
+    has_cache = True  # so its `fixed_state` grows with the longest target
+
     def __init__(
         self,
         vocab_size: int,
@@ -179,6 +186,7 @@ class TransformerDecoder(Decoder):
             shared = self.stack.embedding.params if tie else None
             use_bias = options.get("use_bias", True)
             self.dense = linear(self.stack.units, self.vocab_size, use_bias, params=shared)
+        self.read_source = Compiled(self._read_source, self, for_one_token)
 
     def init_state(
         self, enc_outputs: NDArray, valid_length: NDArray | None = None, *args: Any
@@ -213,11 +221,15 @@ class TransformerDecoder(Decoder):
         Those are the source's additive mask, and each block's keys and values of the source.
         """
         blocks, (rows, steps, _), ctx = self.stack.blocks, state.memory.shape, state.memory.context
-        attention, memory = blocks[0].self_attention, pad_steps(state.memory, 1)
-        mask = additive_mask(pad_steps(state.memory_mask.broadcast_to((rows, 1, steps)), 2))
-        source = (block.cross_attention.keys_and_values(memory, memory) for block in blocks)
+        mask = state.memory_mask.broadcast_to((rows, 1, steps))
+        source = self.read_source(pad_steps(state.memory, 1), pad_steps(mask, 2))
+        attention = blocks[0].self_attention
         empty = nd.zeros((rows, attention.num_kv_heads, rounded_up(max_len), attention.depth), ctx)
-        return [nd.zeros(1, ctx, "float64"), *[empty] * 2 * len(blocks)], [mask, *chain(*source)]
+        return [nd.zeros(1, ctx, "float64"), *[empty] * 2 * len(blocks)], source
+
+    def _read_source(self, F: Any, memory: Any, mask: Any) -> list[Any]:
+        both = (b.cross_attention.keys_and_values(memory, memory) for b in self.stack.blocks)
+        return [additive_mask(mask), *chain(*both)]
 
     def one_step(
         self, F: Any, X: Any, state: Any, memory_mask: Any, *source: Any

@@ -8,7 +8,8 @@ from itertools import product
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.optimizers.hyperparams import Hyperparams, Params, checked, paired, settings
+from d2lib.optimizers.clipping import gradients_of
+from d2lib.optimizers.hyperparams import Hyperparams, Params, Rule, checked, paired, settings
 from d2lib.optimizers.schedules import as_schedule
 from d2lib.optimizers.updaters import Updater
 
@@ -105,12 +106,19 @@ def _fused_step(
     nd.adam_update(*arrays, lr=rate, epsilon=eps * correction, beta1=beta1, beta2=beta2, out=param)
 
 
-def fused_adam(params: Params, states: list[AdamState], hyperparams: Hyperparams) -> None:
-    """`adam` with one operator for each parameter, in place of fifteen."""
-    values = settings(hyperparams, "lr", **ADAM_DEFAULTS)
-    for param, grad, state in paired("adam", params, states, AdamState):
-        state.steps += 1
-        _fused_step(param, grad, state, state.steps, *values)
+def fused_adam() -> Rule:
+    """`adam` for one run, with one operator for each parameter in place of fifteen."""
+    is_checked = False
+
+    def rule(params: Params, states: list[AdamState], hyperparams: Hyperparams) -> None:
+        nonlocal is_checked
+        values = settings(hyperparams, "lr", **ADAM_DEFAULTS)
+        is_checked = is_checked or bool(paired("adam", params, states, AdamState))
+        for param, grad, state in zip(params, gradients_of(params), states):
+            state.steps += 1
+            _fused_step(param, grad, state, state.steps, *values)
+
+    return rule
 
 
 class FusedAdamW(Updater):

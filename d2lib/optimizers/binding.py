@@ -68,7 +68,7 @@ def scheduled(rule: Rule, hyperparams: Hyperparams) -> Rule:
             "For an optimizer's name, use train_gluon_ch7."
         )
     require_mapping(hyperparams)
-    rule = fused_adam if rule is adam else rule  # the same steps, in fewer operators
+    rule = fused_adam() if rule is adam else rule  # the same steps, in fewer operators
     schedules = {name: value for name, value in hyperparams.items() if callable(value)}
     numbers = count(1)
 

@@ -40,7 +40,7 @@ class Compiled:
             return list(self.function(mx.sym, *arrays, **constants))
         if not self.enabled:
             return list(self.function(mx.nd, *arrays, **constants))
-        key = (*(array.shape for array in arrays), *constants.items())
+        key = (mx.autograd.is_recording(), *(array.shape for array in arrays), *constants.items())
         entry = self.graphs.pop(key) if key in self.graphs else self._trace(arrays, constants)
         graph, sources = self.graphs[key] = entry
         if len(self.graphs) > MAX_GRAPHS:

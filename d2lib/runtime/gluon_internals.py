@@ -116,9 +116,15 @@ def run_in_worker(function: Callable[[], object], ctx: mx.Context) -> None:
 
 
 def from_numpy(values: np.ndarray, ctx: mx.Context | None, dtype: Any = "float32") -> NDArray:
-    """`nd.array(values, ctx, dtype)` in a fifth of the time, for what is made at every step."""
+    """`nd.array(values, ctx, dtype)` in a tenth of the time, for what is made at every step."""
     if not values.size:
         return nd.array(values, ctx, dtype)
     array = nd.empty(values.shape, ctx, dtype)
-    array._sync_copyfrom(values)
+    if array.context.device_type != "cpu":
+        array._sync_copyfrom(values)
+        return array
+    # No operator knows of the new array yet, so there is no need to wait for those in the queue.
+    values, address = np.ascontiguousarray(values, dtype), ctypes.c_void_p()
+    check_call(_LIB.MXNDArrayGetData(array.handle, ctypes.byref(address)))
+    ctypes.memmove(address, values.ctypes.data, values.nbytes)
     return array

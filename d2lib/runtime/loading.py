@@ -50,6 +50,9 @@ def tuned_settings(environ: Mapping[str, str], cores: int, avx2: bool) -> dict[s
         settings["GOMP_SPINCOUNT"] = "1000"
     # A large copy would start a second team of threads: see `release_own_threads`.
     settings["MXNET_CPU_PARALLEL_SIZE"] = str(2**31 - 1)
+    # OpenBLAS has threads of its own, which would spin for 2**28 cycles after each product.
+    settings["OPENBLAS_THREAD_TIMEOUT"] = "16"
+    settings["MXNET_SUBGRAPH_VERBOSE"] = "0"  # or binding a graph prints a line of its log
     if avx2:
         # The bundled OpenBLAS does not know recent CPUs, and would use its SSE3 kernels.
         settings["OPENBLAS_CORETYPE"] = "Haswell"

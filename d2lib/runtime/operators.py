@@ -25,7 +25,7 @@ def affine(X: NDArray, W: NDArray, b: NDArray) -> NDArray:
 
 
 def add(X: Any, Y: Any) -> Any:
-    """X + Y for equal shapes. `+` calls oneDNN, whose setting up outlasts a token's sum."""
+    """X + Y, with broadcasting. A symbol's `+` calls oneDNN, which is slow to set up."""
     return operators(X).broadcast_add(X, Y)
 
 
@@ -64,6 +64,24 @@ def multiplier(constant: Any, same_shapes: bool = True) -> Callable[[Any], Any]:
     return multiply
 
 
+def layer_norm(X: Any, gamma: Any, beta: Any, units: int, eps: float) -> Any:
+    """`LayerNorm` of the last axis, whose backward pass takes three times as long as this one's.
+
+    MXNet is slow to sum along an axis. So the mean and each broadcast are products with ones.
+    """
+    F, rows = operators(X), X.reshape((-1, units))
+
+    def outer(column: Any, row: Any) -> Any:
+        return F.FullyConnected(column, row.reshape((-1, 1)), num_hidden=units, no_bias=True)
+
+    ones = F.stop_gradient(F.ones_like(gamma))
+    minus_mean = F.FullyConnected(rows, ones.reshape((1, -1)) / -units, num_hidden=1, no_bias=True)
+    unit_rows = F.L2Normalization(rows + outer(minus_mean, ones), eps=eps * units)
+    each_row = F.stop_gradient(F.ones_like(minus_mean))
+    scaled = unit_rows * outer(each_row, gamma * math.sqrt(units))
+    return F.reshape_like(scaled + outer(each_row, beta), X)
+
+
 def half_rotation(features: Any, depth: int) -> Callable[[Any], Any]:
     """The function that takes the halves (a, b) of a last axis to (-b, a).
 
@@ -98,6 +116,9 @@ def fill_with_zeros(arrays: Sequence[NDArray]) -> None:
 
 def sum_of_squares(arrays: Sequence[NDArray]) -> float:
     """Of all the entries of all the arrays."""
+    if len(arrays) <= 2 and all(type(array) is NDArray and array.size <= 64 for array in arrays):
+        # Reading so few numbers is quicker than waiting for an operator.
+        return sum(x * x for array in arrays for x in array.asnumpy().ravel().tolist())
     if _alike(arrays):
         total = float(nd.multi_sum_sq(*arrays, num_arrays=len(arrays)).asnumpy().sum(dtype=float))
         if not math.isinf(total):

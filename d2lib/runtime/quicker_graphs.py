@@ -1,5 +1,6 @@
 """Operators that give the same numbers in less time. Which are quicker depends on the sizes."""
 
+import math
 from ast import literal_eval
 from collections.abc import Mapping
 from functools import cache
@@ -12,7 +13,7 @@ from d2lib.runtime.rewriting import Node, rewritten
 SUMS = "broadcast_add", "elemwise_add"
 # Outside training, these keep every number where it is.
 RESHAPES = "Reshape", "reshape_like", "expand_dims", "squeeze", "Dropout", "BlockGrad"
-FEW_TOKENS = 128
+FEW_NUMBERS, FEW_TOKENS = 1024, 128
 
 
 def for_one_token(symbol: Symbol) -> Symbol:
@@ -31,6 +32,13 @@ def for_one_token(symbol: Symbol) -> Symbol:
         if (source := _reshaped_from(node)) is not node:
             is_same = source.shape == node.shape
             return source.symbol if is_same else source.symbol.reshape_like(zeros(node.shape))
+        if node.operator == "SliceChannel" and len(node.shape) == len(node.inputs[0].shape) == 2:
+            parts = int(options["num_outputs"])
+            if node.inputs[0].shape == (node.shape[0], parts * node.shape[1]):
+                gates = inputs[0].reshape_like(zeros((node.shape[0], parts, node.shape[1])))
+                return gates.split(parts, squeeze_axis=True)  # whole rows are copied quickly
+        if math.prod(node.shape) > FEW_NUMBERS:
+            return _vectorised(node)
         match node.operator, [source.operator for source in node.inputs]:
             case "elemwise_add", _:
                 return mx.sym.broadcast_add(*inputs)
@@ -50,6 +58,11 @@ def for_one_token(symbol: Symbol) -> Symbol:
     return rewritten(symbol, rule)
 
 
+def _vectorised(node: Node) -> Symbol | None:
+    is_slow = node.operator in ("tanh", "sigmoid")
+    return mx.sym.Activation(node.inputs[0].symbol, act_type=node.operator) if is_slow else None
+
+
 def _reshaped_from(node: Node) -> Node:
     """The first array that has the same numbers as `node`, in the same order."""
     if node.operator == "transpose" and node.shape:
@@ -58,6 +71,7 @@ def _reshaped_from(node: Node) -> Node:
         moved = [axis % len(before) for axis in order if before[axis] != 1]
         return _reshaped_from(node.inputs[0]) if moved == sorted(moved) else node
     is_reshape = node.operator in RESHAPES and node.options.get("mode") != "always"
+    is_reshape |= node.operator == "Concat" and len(node.inputs) == 1
     return _reshaped_from(node.inputs[0]) if is_reshape else node
 
 
@@ -67,23 +81,26 @@ def for_batches(symbol: Symbol, inputs: Mapping[str, Symbol]) -> Symbol:
 
     def product(node: Node, bias: Symbol | None = None) -> Symbol | None:
         """`node + bias` with the bias inside a product, if the node is one or adds one."""
+        if node.operator in SUMS and all(term.shape == node.shape for term in node.inputs):
+            for term, other in node.inputs, node.inputs[::-1]:
+                if (biased := product(term, bias)) is not None:
+                    return mx.sym.broadcast_add(biased, other.symbol)
         is_plain = all(value in ("0", "False", "None") for value in node.options.values())
-        if node.operator == "dot" and is_plain and len(node.inputs[1].shape) == 2:
-            X, W = node.inputs
-            size = {"num_hidden": W.shape[1], "no_bias": bias is None, "flatten": False}
-            return mx.sym.FullyConnected(X.symbol, transposed(W), bias, **size)
-        if node.operator in SUMS and node.inputs[1].shape == node.shape and bias is not None:
-            last = product(node.inputs[1], bias)
-            return None if last is None else mx.sym.broadcast_add(node.inputs[0].symbol, last)
-        return None
+        if node.operator != "dot" or not is_plain or len(node.inputs[1].shape) != 2:
+            return None
+        X, W = node.inputs
+        if len(X.shape) == 2 and 8 * X.shape[0] <= min(W.shape):
+            # In training, oneDNN copies the second factor at each call. So that is the small one.
+            turned = mx.sym.FullyConnected(transposed(W), X.symbol, None, X.shape[0], no_bias=True)
+            return turned.transpose() if bias is None else None
+        size = {"num_hidden": W.shape[1], "no_bias": bias is None, "flatten": False}
+        return mx.sym.FullyConnected(X.symbol, transposed(W), bias, **size)
 
     def rule(node: Node) -> Symbol | None:
-        if node.operator in ("tanh", "sigmoid"):
-            return mx.sym.Activation(node.inputs[0].symbol, act_type=node.operator)
         if node.operator == "broadcast_add":
             X, bias = node.inputs
             is_bias = X.shape == node.shape and bias.shape == X.shape[-1:]
             return product(X, bias.symbol) if is_bias else None
-        return product(node)
+        return product(node) if node.operator == "dot" else _vectorised(node)
 
     return rewritten(symbol, rule, inputs)

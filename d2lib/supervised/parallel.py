@@ -5,13 +5,20 @@ from contextlib import contextmanager
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.optimizers.clipping import gradients_of
 from d2lib.optimizers.updaters import Updater
 from d2lib.runtime.errors import InputError, positive_number
-from d2lib.runtime.gluon_internals import named_parameters, option, set_update_count, trainer_params
+from d2lib.runtime.gluon_internals import (
+    from_numpy,
+    named_parameters,
+    option,
+    set_update_count,
+    trainer_params,
+)
 from d2lib.supervised.workers import Workers
 from d2lib.training.step import weights_of
 
@@ -95,7 +102,7 @@ class ParallelUpdater(Updater):
         order = sorted(self.numbered)  # the trainer's, on which Nadam's first steps depend
         weights = weights_of(self.numbered[i] for i in order)
         self.rule(order, gradients_of(weights), weights)
-        self.clock[:] = self._read_clock()
+        from_numpy(np.array(self._read_clock()), self.clock.context, "float64").copyto(self.clock)
         for param in self.params:
             _copy_to_other_contexts(param)
 

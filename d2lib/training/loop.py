@@ -14,6 +14,7 @@ from d2lib.optimizers.clipping import global_norm
 from d2lib.optimizers.updaters import Updater
 from d2lib.runtime.contexts import set_seed
 from d2lib.runtime.errors import DivergenceError, InputError, positive_number, whole_number
+from d2lib.runtime.sharing import sharing_cores
 from d2lib.training.checkpoint import get_weights, set_weights
 from d2lib.training.history import History
 from d2lib.training.progress import LiveCurve, progress_bar
@@ -52,7 +53,7 @@ def train_loop(
         plot: Draw the curves while training, if this is a notebook.
     """
     num_epochs, history = whole_number("num_epochs", num_epochs), history or History()
-    with LiveCurve(history, enabled=plot and num_epochs > 1) as curve:
+    with sharing_cores(), LiveCurve(history, enabled=plot and num_epochs > 1) as curve:
         for epoch in range(history.epochs + 1, num_epochs + 1):
             start, total_loss, total_count, number = time.perf_counter(), 0.0, 0.0, history.steps
             try:

@@ -50,13 +50,12 @@ def train_step(
     for batch in batches:
         with autograd.record():
             loss, size = loss_fn(batch)  # 1. forward
-            parts = [loss] if isinstance(loss, NDArray) else loss  # one for each context
+            parts: Any = loss if isinstance(loss, list | tuple) else [loss]  # one for each context
             count += float(size)
             # 2. normalise, so that the learning rate and `clip` mean the same at any batch size
             means = [part / count for part in parts if size]
         with _accumulating(params, earlier_share=1 - float(size) / count if count else 0):
-            if means:  # a batch of nothing but padding has no gradient
-                autograd.backward(means)  # 3. backward
+            _backward(means)  # 3. backward
         total += loss_value(loss)
     if combine:
         total, count = combine(total, count)
@@ -67,6 +66,13 @@ def train_step(
         require_finite("the gradient's norm", norm)
         update(weights)  # 5. update
     return total, count
+
+
+def _backward(means: list[Any]) -> None:
+    if len(means) == 1:
+        means[0].backward()
+    elif means:  # a batch of nothing but padding has no gradient
+        autograd.backward(means)
 
 
 def require_finite(name: str, value: float, limit: float = math.inf) -> None:

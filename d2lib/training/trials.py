@@ -95,7 +95,6 @@ class Trial:
 
         def record() -> None:
             nonlocal recording_seconds
-            nd.waitall()  # so that the update's time is not counted as recording
             start, loss = time.perf_counter(), loss_on(self.X, self.y)
             require_finite("the loss", loss)
             result.losses.append(loss)

@@ -46,18 +46,18 @@ print(before - psutil.Process().num_threads())
 
 def test_the_users_settings_win():
     mine = {"OMP_NUM_THREADS": "7", "GOMP_SPINCOUNT": "1", "OPENBLAS_CORETYPE": "Nehalem"}
-    mine["MXNET_CPU_PARALLEL_SIZE"] = "5"
+    always = {"MXNET_CPU_PARALLEL_SIZE": "5", "OPENBLAS_THREAD_TIMEOUT": "20"}
+    always["MXNET_SUBGRAPH_VERBOSE"] = "1"
+    mine |= always
     assert loading.tuned_settings(mine, 4, avx2=True) == {}
-    others = {
-        "MXNET_OMP_MAX_THREADS": "1",
-        "OMP_WAIT_POLICY": "active",
-        "MXNET_CPU_PARALLEL_SIZE": "5",
-    }
+    others = {"MXNET_OMP_MAX_THREADS": "1", "OMP_WAIT_POLICY": "active", **always}
     assert loading.tuned_settings(others, 4, avx2=False) == {}
     assert loading.tuned_settings({}, 4, avx2=True) == {
         "OMP_NUM_THREADS": "4",
         "GOMP_SPINCOUNT": "1000",
         "MXNET_CPU_PARALLEL_SIZE": "2147483647",
+        "OPENBLAS_THREAD_TIMEOUT": "16",
+        "MXNET_SUBGRAPH_VERBOSE": "0",
         "OPENBLAS_CORETYPE": "Haswell",
     }
 

@@ -27,8 +27,10 @@ from d2lib.recipes.classification.model import Classifier, build_classifier, che
 from d2lib.recipes.classification.settings import WARM_UP, ClassifierSettings, default_settings
 from d2lib.recipes.run import check_size, choices, configure, find_source, rise_and_fall, train_run
 from d2lib.runtime.console import listed, say, warn
-from d2lib.runtime.contexts import initialize, set_seed, trainable_arrays, try_gpu
+from d2lib.runtime.contexts import initialize, set_seed, size_of, trainable_arrays, try_gpu
 from d2lib.runtime.errors import InputError
+from d2lib.runtime.gluon_internals import from_numpy
+from d2lib.runtime.threads import core_for_python
 from d2lib.training.history import History
 from d2lib.training.runs import RunFolder
 
@@ -128,18 +130,20 @@ def train_classifier(
 
     epoch_steps = math.ceil(len(examples) / settings.batch_size)
     lr = rise_and_fall(settings.lr, settings.epochs * epoch_steps + 1, WARM_UP)
-    return train_run(
-        trained,
-        run,
-        loss,
-        lambda: batches.draw(training=True),
-        FusedAdamW(trainable_arrays(model), lr),
-        save=save,
-        validate=lambda: mean_loss(map(loss, valid_batches.draw(training=False))),
-        on_epoch=on_epoch,
-        progress=epoch_steps if progress else None,
-        plot=plot,
-    )
+    tokens_per_batch = sum(map(len, batches.rows)) / epoch_steps
+    with core_for_python(size_of(model), tokens_per_batch, ctx):
+        return train_run(
+            trained,
+            run,
+            loss,
+            lambda: batches.draw(training=True),
+            FusedAdamW(trainable_arrays(model), lr),
+            save=save,
+            validate=lambda: mean_loss(map(loss, valid_batches.draw(training=False))),
+            on_epoch=on_epoch,
+            progress=epoch_steps if progress else None,
+            plot=plot,
+        )
 
 
 def _read(
@@ -193,4 +197,4 @@ class _Batches:
             rows: list[Any] = [self.rows[i] for i in batch]
             if share:  # so that the model cannot lean on one word, and has met <unk>
                 rows = [np.where(np.random.random(len(r)) < share, self.unk, r) for r in rows]
-            yield *padded(rows, 0, self.ctx), nd.array(self.classes[batch], self.ctx)
+            yield *padded(rows, 0, self.ctx), from_numpy(self.classes[batch], self.ctx)
