@@ -169,13 +169,12 @@ def race(measure: str, entries: dict[str, tuple]) -> None:
 
 def language_models() -> None:
     path = str(fetch("shakespeare"))
-    quick = json.dumps(
-        {"model": "gpt", "epochs": 1, "num_layers": 1, "optimizer": "adamw", "batch_size": 16}
-    )
+    small = {"epochs": 1, "num_layers": 1, "num_hiddens": 80, "num_steps": 32, "lr": 0.014}
+    quick = json.dumps({"model": "gpt", "optimizer": "adamw", **small})
     entries = {
         "d2lib, defaults": ("ours_language", "good_model", path, "{}"),
         "d2lib, GPT": ("ours_language", "good_model", path, '{"model": "gpt"}'),
-        "d2lib, GPT of one layer for one epoch": ("ours_language", "quick_gpt", path, quick),
+        "d2lib, a small GPT for one epoch": ("ours_language", "quick_gpt", path, quick),
         "PyTorch, nanoGPT's CPU recipe": ("torch_language", "good_model", path),
     }
     race("loss", entries)

@@ -18,7 +18,7 @@ from d2lib.runtime.errors import InputError, positive_number, require_filled, wh
 from d2lib.runtime.gluon_internals import from_numpy
 from d2lib.runtime.threads import threads_for
 
-SMALL_SEARCH = 256  # tokens; past this, the graph's cache of a fixed size costs more than it saves
+SMALL_SEARCH = 1024  # tokens; past this, the graph's cache of a fixed size costs more than it saves
 MAX_BEAM = 10_000
 MAX_LENGTH_PENALTY = 10
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import d2lib
+from d2lib.recipes.language.settings import default_settings
 
 
 @pytest.mark.parametrize(
@@ -47,3 +48,16 @@ def test_the_best_epoch_is_the_one_that_is_used(ctx):
     for model in trained, d2lib.load_language_model("run", ctx):
         assert model.evaluate(noise[270:])["loss"] == pytest.approx(min(trained.valid_losses))
         assert model.model.dense.weight.list_ctx() == [ctx]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "size", "width"),
+    [
+        ({}, 10**5, 256),
+        ({}, 10**6, 320),
+        ({"num_hiddens": 8}, 10**6, 8),
+        ({"lines": True}, 10**6, 256),
+    ],
+)
+def test_a_long_text_gets_a_wider_gru(chosen, size, width):
+    assert default_settings(chosen, size, size, 1000).num_hiddens == width

@@ -10,6 +10,7 @@ from d2lib.runtime.limits import layer_count, layer_width
 WARM_UP = 0.03  # of the whole training
 MAX_EPOCHS = 30
 LEAST_BATCHES = 8  # in an epoch; a text with fewer gets smaller ones
+LONG_TEXT = 500_000  # characters; so many are more than a GRU of the usual width can learn
 OWN = "own:"  # starts the name of a model that a user's function builds
 
 # What a run must share with the one whose weights it starts from.
@@ -94,6 +95,8 @@ def default_settings(
     epochs = chosen.get("epochs") or min(max(round(budget / max(size, 1)), 1), MAX_EPOCHS)
     dropout = 0.3 if epochs >= 15 else 0.1 if epochs >= 8 else 0.0
     suited: dict[str, Any] = {"model": model, "epochs": epochs, "dropout": dropout, **changes}
+    if model == "gru" and size >= LONG_TEXT and not (words or lines):
+        suited["num_hiddens"] = 320
     if words:  # most words are rare, so a model learns them by heart within a few epochs
         suited |= FOR_WORDS | {"dropout": 0.5 if epochs >= 8 else 0.2}
     if lines:
