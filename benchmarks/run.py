@@ -69,7 +69,7 @@ ROWS = [
     Row("Scoring, GPT", "language", ("scoring", "gpt"), 10_000, "characters", 1),
     Row("Byte pairs", "language", ("byte_pairs", True), 200_000, "characters", 0.5),
     Row("Byte pairs, unspaced", "language", ("byte_pairs", False), 50_000, "characters", 0.5),
-    Row("Forecasting", "small", ("forecasting",), 1, "epochs", 1),
+    Row("Forecasting", "small", ("forecasting",), 1, "epoch", 1),
     Row("`d2lib train`", "interfaces", ("train_command",), 30_000, "characters"),
     Row("`d2lib sample`", "interfaces", ("sample_command",), 500, "tokens"),
     Row("Fused GRU in a notebook", "interfaces", ("notebook",), 25 * BATCH, "tokens"),

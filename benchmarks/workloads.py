@@ -60,9 +60,9 @@ def generated_text(size: int, spaced: bool = True) -> str:
 
 @cache
 def generated_examples(count: int) -> list[tuple[str, str]]:
-    """Texts of about 20 generated words, each with one of two labels."""
-    text = generated_text(130 * count)
-    return [(text[130 * i : 130 * i + 60 + 7 * i % 71], "ab"[i % 2]) for i in range(count)]
+    """Texts of 5 to 25 generated words. More of them hardly add to the vocabulary."""
+    rng, words = random.Random(0), generated_text(30_000).split()
+    return [(" ".join(rng.choices(words, k=rng.randint(5, 25))), "ab"[i % 2]) for i in range(count)]
 
 
 def serve(functions: dict[str, Any]) -> None:

@@ -1,8 +1,10 @@
 """Byte-pair encoding: tokens between characters and words, learned from a text."""
 
+import gc
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from operator import itemgetter
@@ -57,7 +59,8 @@ class BytePairEncoder:
     def train_on_pieces(cls, counts: Mapping[str, int], num_merges: int) -> "BytePairEncoder":
         """`train`, from how often each word or other piece occurs."""
         num_merges = whole_number("num_merges", num_merges, least=0)
-        return cls(islice(commonest_pairs(counts), num_merges))
+        with _without_cycle_collection():
+            return cls(islice(commonest_pairs(counts), num_merges))
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens of `text`. A character that no merge knows stays a token of its own."""
@@ -145,3 +148,15 @@ def _checked_pair(merge: object) -> Pair:
         case [str(left), str(right)] if left and right:
             return left, right
     raise InputError(f"A merge must be a pair of non-empty strings, not {merge!r}.")
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Merging makes a great many small lists and no cycles. Searching for some adds a third."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

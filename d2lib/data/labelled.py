@@ -4,7 +4,7 @@ import math
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from d2lib.data.downloads import fetch
@@ -67,12 +67,14 @@ def load_labelled(
     return list(zip((cells[text] for _, cells in rows), labels))
 
 
-def split_examples(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+def split_examples(
+    examples: Sequence[Example], words_of: Callable[[str], list[str]] = tokenize
+) -> tuple[list[Example], list[Example]]:
     """Examples to train on, and a random tenth of each label's, at most 2,000, to hold out.
 
-    Every label is trained on, and all copies of a text go to the same side.
+    Every label is trained on, and all texts with the same words go to the same side.
     """
-    keys = [tuple(tokenize(text)) for text, _ in examples]
+    keys = [tuple(words_of(text)) for text, _ in examples]
     by_label = defaultdict(list)
     for key, label in dict(zip(keys, (label for _, label in examples))).items():
         by_label[label].append(key)

@@ -56,11 +56,15 @@ class Unrolled:
         options = {"sampler": replace(sampler, banned=()), "state_size": len(state)}
 
         def choices(tokens: NDArray, state: Sequence[NDArray]) -> Iterator[Any]:
-            while True:
+            queued: list[NDArray] = []
+            for done in range(self.steps, num_tokens + self.steps, self.steps):
                 written, tokens, *state = self.graph(
                     tokens, penalties, *state, *constants, **options
                 )
-                yield from written.asnumpy().tolist()
+                queued.append(written)
+                # Where the next call is sure to be needed, it is made while this one runs.
+                while len(queued) > (stop is None and done < num_tokens):
+                    yield from queued.pop(0).asnumpy().tolist()
 
         return collect(choices(tokens, state), len(tokens), num_tokens, stop)
 

@@ -3,14 +3,16 @@
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 from mxnet import gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.layers import linear
 from d2lib.models.lstm_seq2seq import Seq2SeqEncoder
-from d2lib.models.masking import checked_ids, length_mask
-from d2lib.runtime.errors import fraction, whole_number
+from d2lib.models.masking import checked_ids, checked_lengths
+from d2lib.runtime.errors import fraction, require_filled, whole_number
+from d2lib.runtime.gluon_internals import from_numpy
 from d2lib.runtime.limits import layer_width
 
 
@@ -20,9 +22,12 @@ def masked_mean(H: NDArray, valid_length: NDArray | None = None) -> NDArray:
     >>> masked_mean(nd.array([[[1], [3], [99]]]), nd.array([2])).asnumpy().tolist()
     [[2.0]]
     """
-    real = length_mask(H, valid_length)  # (batch, steps)
-    shares = real / nd.maximum(real.sum(axis=1, keepdims=True), 1)
-    return nd.batch_dot(shares.expand_dims(1), H).reshape(0, -1)
+    require_filled(H=H)
+    steps = H.shape[1]
+    lengths = np.full(len(H), steps) if valid_length is None else valid_length
+    lengths = np.ceil(checked_lengths(lengths, H, steps)).reshape(-1, 1, 1)
+    shares = (np.arange(steps) < lengths) / np.maximum(lengths, 1)  # (batch, 1, steps)
+    return nd.batch_dot(from_numpy(shares, H.context), H).squeeze(axis=1)
 
 
 class TextClassifier(gluon.Block):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
@@ -120,11 +121,23 @@ def sum_of_squares(arrays: Sequence[NDArray]) -> float:
         # Reading so few numbers is quicker than waiting for an operator.
         return sum(x * x for array in arrays for x in array.asnumpy().ravel().tolist())
     if _alike(arrays):
-        total = float(nd.multi_sum_sq(*arrays, num_arrays=len(arrays)).asnumpy().sum(dtype=float))
+        total = sum(float(part.asnumpy().sum(dtype=float)) for part in _squared_norms(arrays))
         if not math.isinf(total):
             return total
     # Squares overflow float32 from 1e19 on, and clipping by an infinite norm would zero everything.
     return sum(float(array.astype("float64").square().sum().asscalar()) for array in arrays)
+
+
+def _squared_norms(arrays: Sequence[NDArray]) -> list[NDArray]:
+    """One call serves all the small arrays. For a large one, a dot product is far quicker."""
+    small, norms = [], []
+    for array in arrays:
+        if array.size < 100_000 or array.dtype == np.float16:
+            small.append(array)
+        else:
+            flat = array.reshape(-1)
+            norms.append(nd.dot(flat, flat))
+    return [*norms, nd.multi_sum_sq(*small, num_arrays=len(small))] if small else norms
 
 
 def _alike(arrays: Sequence[NDArray]) -> bool:

@@ -13,6 +13,7 @@ from d2lib.metrics.losses import LossFunction, loss_value
 from d2lib.optimizers.clipping import grad_clipping, gradients_of
 from d2lib.runtime.errors import DivergenceError
 from d2lib.runtime.operators import fill_with_zeros
+from d2lib.runtime.replaying import ReplayedLoss
 
 
 def train_step(
@@ -54,7 +55,7 @@ def train_step(
             count += float(size)
             # 2. normalise, so that the learning rate and `clip` mean the same at any batch size
             means = [part / count for part in parts if size]
-        with _accumulating(params, earlier_share=1 - float(size) / count if count else 0):
+        with _accumulating(params, means, earlier_share=1 - float(size) / count if count else 0):
             _backward(means)  # 3. backward
         total += loss_value(loss)
     if combine:
@@ -94,7 +95,7 @@ def _copies(params: Iterable[Any]) -> Iterator[list[NDArray]]:
 
 
 @contextmanager
-def _accumulating(params: Iterable[Any], earlier_share: float) -> Iterator[None]:
+def _accumulating(params: Iterable[Any], means: list[Any], earlier_share: float) -> Iterator[None]:
     """Add `earlier_share` of the present gradients to those of a backward pass.
 
     That keeps them the mean over all batches so far. The pass itself starts from zeros, so either
@@ -102,7 +103,8 @@ def _accumulating(params: Iterable[Any], earlier_share: float) -> Iterator[None]
     """
     grads = gradients_of(chain.from_iterable(_copies(params)))
     earlier = [grad * earlier_share for grad in grads] if earlier_share else []
-    fill_with_zeros(grads)
+    if not (means and isinstance(means[0], ReplayedLoss)):  # which writes every gradient itself
+        fill_with_zeros(grads)
     yield
     for grad, before in zip(grads, earlier):
         grad += before

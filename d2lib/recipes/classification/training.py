@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain
+from functools import cache
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import mxnet as mx
@@ -88,12 +89,12 @@ def train_classifier(
     chosen = configure(
         run, ClassifierSettings, chosen, where, chain(*examples, *held_out), LABELLED_SETS
     )
-    labels = _labels(examples)
+    labels, words_of = _labels(examples), cache(tokenize)
     if held_out:
         warn_of_overlap(examples, held_out)
     else:
-        examples, held_out = split_examples(examples)
-    words = [tokenize(text) for text, _ in examples]
+        examples, held_out = split_examples(examples, words_of)
+    words = [words_of(text) for text, _ in examples]
     counts = dict(Counter(chain.from_iterable(words)).most_common(MOST_WORDS))
     vocabs: dict[str, Any] = {
         "tokens": list(Vocab(counts, use_special_tokens=True)),
@@ -106,14 +107,19 @@ def train_classifier(
     set_seed(settings.seed)
     trained = build_classifier(asdict(settings), vocabs, base)
     trained.valid_examples, model = held_out, trained.model
-    batches, valid_batches = (_Batches(trained, part, ctx) for part in (examples, held_out))
+    word_ids = [trained.vocab.encode(tokens) for tokens in words]
+    rows = None if base else [ids[: settings.max_len] for ids in word_ids]
+    batches, valid_batches = (
+        _Batches(trained, examples, ctx, rows),
+        _Batches(trained, held_out, ctx),
+    )
     steps, size = max(map(len, batches.rows)), settings.num_layers * settings.batch_size
     check_size(run, trained.stored, size * steps * (32 * settings.num_hiddens + 48 * steps))
     if base:
         start_from(base, model.encoder, ctx)
     initialize(model, mx.init.Xavier(), ctx)
     initialize(trained.baseline, mx.init.Zero(), ctx)
-    trained.baseline.fit([trained.vocab[tokens] for tokens in words], batches.classes)
+    trained.baseline.fit(word_ids, batches.classes)
     report(f"{len(examples):,} texts to train on, {len(held_out):,} held out; {len(labels)} labels")
     if cut := sum(len(row) == settings.max_len for row in batches.rows):
         warn(f"Only the first {settings.max_len} tokens of {cut:,} texts are read: see --max-len.")
@@ -182,11 +188,17 @@ def _labels(examples: Sequence[Example]) -> list[str]:
 
 
 class _Batches:
-    """Examples as padded batches of like lengths."""
+    """Examples as padded batches of like lengths. `rows` are their ids, if already known."""
 
-    def __init__(self, trained: Classifier, examples: Sequence[Example], ctx: mx.Context) -> None:
+    def __init__(
+        self,
+        trained: Classifier,
+        examples: Sequence[Example],
+        ctx: mx.Context,
+        rows: list[np.ndarray] | None = None,
+    ) -> None:
         texts, self.classes = trained.texts_and_classes(examples)
-        self.rows = [np.array(trained.encode(text), int) for text in texts]
+        self.rows = rows or [np.array(trained.encode(text), int) for text in texts]
         vocab = trained.base.tokenizer.vocab if trained.base else trained.vocab
         self.settings, self.unk, self.ctx = trained.settings, vocab.unk, ctx
 
@@ -196,5 +208,7 @@ class _Batches:
         for batch in batch_rows(len(lengths), size, shuffle=training, lengths=lengths):
             rows: list[Any] = [self.rows[i] for i in batch]
             if share:  # so that the model cannot lean on one word, and has met <unk>
-                rows = [np.where(np.random.random(len(r)) < share, self.unk, r) for r in rows]
+                ids, ends = np.concatenate(rows), accumulate(map(len, rows), initial=0)
+                ids[np.random.random(len(ids)) < share] = self.unk
+                rows = [ids[start:end] for start, end in pairwise(ends)]
             yield *padded(rows, 0, self.ctx), from_numpy(self.classes[batch], self.ctx)
