@@ -172,9 +172,8 @@ def greedy_decode(
     if not isinstance(model, Transformer):
         raise InputError("greedy_decode takes make_model's model. For others, see greedy_search.")
     max_len, ctx = whole_number("max_len", max_len), context_of(model)
-    start = from_numpy(
-        np.full((len(src), 1), whole_number("start_symbol", start_symbol, least=0)), ctx
-    )
+    start_symbol = whole_number("start_symbol", start_symbol, least=0)
+    start = from_numpy(np.full((len(src), 1), start_symbol), ctx)
     mask = None if src_mask is None else src_mask.as_in_context(ctx)
     with threads_to_search(model.decoder, start, max_len - 1):
         state = model.begin(src.as_in_context(ctx), mask)

@@ -44,10 +44,10 @@ def _token_pattern() -> re.Pattern[str]:
     )
 
 
-def _pieces(sentence: str) -> list[re.Match[str]]:
+def _plain(sentence: str) -> str:
     if not isinstance(sentence, str):
         raise InputError(f"A sentence must be a string, not {type(sentence).__name__}.")
-    return list(_token_pattern().finditer(unicodedata.normalize("NFC", sentence.translate(_PLAIN))))
+    return unicodedata.normalize("NFC", sentence.translate(_PLAIN))
 
 
 def tokenize(sentence: str) -> list[str]:
@@ -60,12 +60,12 @@ def tokenize(sentence: str) -> list[str]:
     >>> tokenize("Est-ce l’heure ? I don't know.")
     ['est', '-ce', "l'", 'heure', '?', 'i', 'don', "'t", 'know', '.']
     """
-    return [piece[0].lower() for piece in _pieces(sentence)]
+    return [token.lower() for token in cased_tokens(sentence)]
 
 
 def cased_tokens(sentence: str) -> list[str]:
     """`tokenize`'s tokens, with the capitals that they have in the sentence."""
-    return [piece[0] for piece in _pieces(sentence)]
+    return _token_pattern().findall(_plain(sentence))
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class TextStyle:
         spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
         capital_first = 0
         for sentence in sentences:
-            pieces = _pieces(sentence)
+            pieces = list(_token_pattern().finditer(_plain(sentence)))
             tokens = [piece[0] for piece in pieces]
             starts = _sentence_starts(tokens)
             for i, token in enumerate(tokens):

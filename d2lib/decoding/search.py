@@ -18,7 +18,8 @@ from d2lib.runtime.errors import InputError, positive_number, require_filled, wh
 from d2lib.runtime.gluon_internals import from_numpy
 from d2lib.runtime.threads import threads_for
 
-SMALL_SEARCH = 1024  # tokens; past this, the graph's cache of a fixed size costs more than it saves
+# Rows, times the tokens of a KV cache. Past this, a graph costs more than it saves.
+SMALL_SEARCH = 1024
 MAX_BEAM = 10_000
 MAX_LENGTH_PENALTY = 10
 
@@ -75,7 +76,7 @@ def write_greedily(
     best, unrolled = Sampler(temperature=0, banned=banned), _graphs(decoder, start, max_len)
     if not unrolled:
         return generate(next_token_logits(decoder), start, state, max_len, best, stop=stop)
-    state, source = decoder.fixed_state(state, max(max_len, 1))
+    state, source = unrolled.begin(decoder, state, max_len)
     return unrolled.generate(start, state, source, decoder.vocab_size, max_len, best, stop)
 
 
@@ -131,7 +132,7 @@ def beam_search(
         state = decoder.select(model.begin(X, X_valid_len), copies)
         step, select = next_token_logits(decoder), decoder.select
         if graphs := _graphs(decoder, start, max_len):
-            state, source = decoder.fixed_state(state, max_len)
+            state, source = graphs.begin(decoder, state, max_len)
             step, select = graphs.as_step(source), _take_rows
         beams = Beams(select, len(X), size, eos, banned, X.context)
         for _ in islice(decode(step, start, state, beams.extend), max_len):

@@ -32,6 +32,8 @@ class Unrolled:
         self.one_step, self.steps, self.layers = one_step, steps, _layers_of(model)
         self.graph = Compiled(self._write, model, for_one_token)
         self.single = Compiled(self._step, model, for_one_token)
+        read_source = getattr(model, "read_source", None)
+        self.read_source = read_source and Compiled(read_source, model, for_one_token)
 
     @classmethod
     def of(cls, owner: Any, one_step: OneStep, steps: int) -> "Unrolled":
@@ -67,6 +69,11 @@ class Unrolled:
                     yield from queued.pop(0).asnumpy().tolist()
 
         return collect(choices(tokens, state), len(tokens), num_tokens, stop)
+
+    def begin(self, decoder: Any, state: Any, max_len: int) -> tuple[list[NDArray], list[NDArray]]:
+        """A decoder's first state and its constants, as its `one_step` takes them."""
+        state, source = decoder.fixed_state(state, max(max_len, 1))
+        return state, self.read_source(*source) if self.read_source else source
 
     def as_step(self, constants: Sequence[NDArray]) -> Step:
         """`one_step` alone as a graph, for a search that chooses in its own way."""

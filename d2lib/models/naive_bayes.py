@@ -35,7 +35,7 @@ class NaiveBayes(gluon.Block):
         self.log_likelihood = self.params.get("log_likelihood", shape=shape, grad_req="null")
         self.log_prior = self.params.get("log_prior", shape=shape[1:], grad_req="null")
 
-    def fit(self, texts: Sequence[Sequence[int]], labels: Any) -> "NaiveBayes":
+    def fit(self, texts: Sequence[Sequence[int] | np.ndarray], labels: Any) -> "NaiveBayes":
         """Count. Each text is a list of ids, and each label the index of a class."""
         if len(texts) != len(labels) or not len(texts):
             raise InputError(f"There are {len(texts)} texts and {len(labels)} labels.")

@@ -24,11 +24,9 @@ from d2lib.models.masking import (
 )
 from d2lib.models.positions import PositionalEncoding
 from d2lib.models.sliding_window import SlidingWindow
-from d2lib.runtime.compiling import Compiled
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.runtime.limits import layer_count, layer_width
 from d2lib.runtime.operators import shape_of
-from d2lib.runtime.quicker_graphs import for_one_token
 
 
 class Stack(gluon.HybridBlock):
@@ -186,7 +184,6 @@ class TransformerDecoder(Decoder):
             shared = self.stack.embedding.params if tie else None
             use_bias = options.get("use_bias", True)
             self.dense = linear(self.stack.units, self.vocab_size, use_bias, params=shared)
-        self.read_source = Compiled(self._read_source, self, for_one_token)
 
     def init_state(
         self, enc_outputs: NDArray, valid_length: NDArray | None = None, *args: Any
@@ -216,18 +213,16 @@ class TransformerDecoder(Decoder):
         return type(self) is TransformerDecoder and is_usual
 
     def fixed_state(self, state: DecoderState, max_len: int) -> tuple[list[NDArray], list[NDArray]]:
-        """A first state as `one_step` takes it, an empty `SlidingWindow`, and its constants.
-
-        Those are the source's additive mask, and each block's keys and values of the source.
-        """
+        """A first state as `one_step` takes it, an empty `SlidingWindow`, and the padded source."""
         blocks, (rows, steps, _), ctx = self.stack.blocks, state.memory.shape, state.memory.context
         mask = state.memory_mask.broadcast_to((rows, 1, steps))
-        source = self.read_source(pad_steps(state.memory, 1), pad_steps(mask, 2))
+        source = [pad_steps(state.memory, 1), pad_steps(mask, 2)]
         attention = blocks[0].self_attention
         empty = nd.zeros((rows, attention.num_kv_heads, rounded_up(max_len), attention.depth), ctx)
         return [nd.zeros(1, ctx, "float64"), *[empty] * 2 * len(blocks)], source
 
-    def _read_source(self, F: Any, memory: Any, mask: Any) -> list[Any]:
+    def read_source(self, F: Any, memory: Any, mask: Any) -> list[Any]:
+        """`one_step`'s constants: the additive mask, and each block's keys and values."""
         both = (b.cross_attention.keys_and_values(memory, memory) for b in self.stack.blocks)
         return [additive_mask(mask), *chain(*both)]
 

@@ -83,7 +83,7 @@ def for_batches(symbol: Symbol, inputs: Mapping[str, Symbol]) -> Symbol:
         """`node + bias` with the bias inside a product, if the node is one or adds one."""
         if node.operator in SUMS and all(term.shape == node.shape for term in node.inputs):
             for term, other in node.inputs, node.inputs[::-1]:
-                if (biased := product(term, bias)) is not None:
+                if term.operator == "dot" and (biased := product(term, bias)) is not None:
                     return mx.sym.broadcast_add(biased, other.symbol)
         is_plain = all(value in ("0", "False", "None") for value in node.options.values())
         if node.operator != "dot" or not is_plain or len(node.inputs[1].shape) != 2:

@@ -130,6 +130,16 @@ def test_both_searches_find_what_the_plain_loop_does(kind, steps, ctx):
         assert ours.ids == theirs.ids and ours.log_prob == pytest.approx(theirs.log_prob, 1e-4)
 
 
+def test_a_replaced_layer_of_a_decoder_is_honoured(ctx):
+    model, X = translator("transformer", ctx), nd.random.randint(3, 20, (3, 5), ctx=ctx)
+    before = d2lib.greedy_search(model, X, None, 9)
+    attention = model.decoder.stack.blocks[0].cross_attention
+    attention.W_v = mx.gluon.nn.Dense(16, in_units=16, flatten=False)
+    attention.W_v.initialize(mx.init.Normal(5), ctx)
+    quick, plain = both_ways(lambda: d2lib.greedy_search(model, X, None, 9))
+    assert quick == plain != before
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only there is the count changed")
 def test_the_second_thread_is_back_afterwards_and_results_do_not_depend_on_it():
     program = """

@@ -140,3 +140,13 @@ assert reaches(0)
     subprocess.run(
         [sys.executable, "-c", program], env=environment | {"OMP_NUM_THREADS": "2"}, check=True
     )
+
+
+def test_a_forecaster_follows_its_training_and_is_its_lstm(ctx):
+    model, series = d2lib.DeepAR(4, lags=(1, 3), context=4), np.sin(np.arange(60))
+    values, size = nd.random.normal(shape=(2, 7), ctx=ctx), nd.array([[1], [2]], ctx)
+    inputs = nd.stack(values[:, 2:], values[:, :-2], size.tile((1, 5)), axis=2)
+    for _ in range(2):
+        d2lib.train_forecaster(model, series, 1, horizon=2, ctx=ctx)
+        change = model.head(model.lstm(inputs))[:, :, 0]
+        assert_close([model(values, size)[0].mean], [values[:, 2:] + change])
