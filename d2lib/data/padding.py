@@ -14,11 +14,11 @@ def padded(
     rows: Sequence[Any], pad: int, ctx: mx.Context | None, least_width: int = 1
 ) -> tuple[NDArray, NDArray]:
     """The ids (batch, steps), filled up with `pad`, and the valid lengths (batch,)."""
-    lengths = [len(row) for row in rows]
-    ids = np.full((len(rows), max(least_width, *lengths)), pad, "float32")
-    for i, row in enumerate(rows):
-        ids[i, : len(row)] = row
-    return from_numpy(ids, ctx), from_numpy(np.array(lengths), ctx)
+    lengths = np.array([len(row) for row in rows])
+    is_real = np.arange(max(least_width, lengths.max())) < lengths[:, None]
+    ids = np.full(is_real.shape, pad, "float32")
+    ids[is_real] = np.concatenate(rows)
+    return from_numpy(ids, ctx), from_numpy(lengths, ctx)
 
 
 def batch_rows(

@@ -27,7 +27,7 @@ def masked_mean(H: NDArray, valid_length: NDArray | None = None) -> NDArray:
     lengths = np.full(len(H), steps) if valid_length is None else valid_length
     lengths = np.ceil(checked_lengths(lengths, H, steps)).reshape(-1, 1, 1)
     shares = (np.arange(steps) < lengths) / np.maximum(lengths, 1)  # (batch, 1, steps)
-    return nd.batch_dot(from_numpy(shares, H.context), H).squeeze(axis=1)
+    return nd.batch_dot(from_numpy(shares, H.context), H).reshape(0, -1)
 
 
 class TextClassifier(gluon.Block):

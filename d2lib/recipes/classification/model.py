@@ -88,12 +88,13 @@ class Classifier(Trained):
         """The examples' texts, and the indices of their labels."""
         texts, labels = zip(*checked_examples(examples))
         indices = {label_key(label): i for i, label in enumerate(self.labels)}
-        if new := sorted({label for label in labels if label_key(label) not in indices}):
+        classes = {label: indices.get(label_key(label)) for label in set(labels)}
+        if new := sorted(label for label, index in classes.items() if index is None):
             raise InputError(
                 f"The classifier has no label {listed(map(repr, new))}. "
                 f"It was trained on {listed(map(repr, self.labels))}."
             )
-        return list(texts), np.array([indices[label_key(label)] for label in labels])
+        return list(texts), np.array([classes[label] for label in labels])
 
 
 def checked_examples(examples: Any) -> list[Example]:
