@@ -65,7 +65,8 @@ def tokenize(sentence: str) -> list[str]:
 
 def cased_tokens(sentence: str) -> list[str]:
     """`tokenize`'s tokens, with the capitals that they have in the sentence."""
-    tokens, find = [], _token_pattern().findall
+    tokens: list[str] = []
+    find = _token_pattern().findall
     for word in _plain(sentence).split():  # most are plain letters, which need no pattern
         tokens += [word] if word.isascii() and word.isalpha() else find(word)
     return tokens
