@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from mxnet import nd
+from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.runtime.compiling import Compiled
@@ -22,7 +22,8 @@ def quick_operators(params: Sequence[NDArray]) -> Iterator[None]:
 
     def dot(*arrays: Any, **options: Any) -> NDArray:
         is_usual = len(arrays) == 2 and not options and id(arrays[1]) in matrices
-        if is_usual and _is_plain(arrays[0]):
+        # A transpose that was made while autograd is paused would pass no gradient on.
+        if is_usual and autograd.is_recording() and _is_plain(arrays[0]):
             X, W = arrays
             (inputs, outputs), dtype = matrices[id(W)]
             if X.shape[1:] == (inputs,) and X.dtype == dtype:  # a mistake keeps its usual message

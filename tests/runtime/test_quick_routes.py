@@ -68,13 +68,25 @@ def test_an_own_cell_trains_to_the_same_weights_and_leaves_nd_as_it_was():
 
 def test_a_quick_product_fails_as_a_plain_one_does_and_keeps_no_old_weights():
     W = nd.ones((3, 2))
-    with quick_operators([W]):
+    with autograd.record(), quick_operators([W]):
         kept = nd.dot
         assert kept(nd.ones((1, 3)), W).sum() == 6
         with pytest.raises(mx.MXNetError, match="dot shape error"):
             nd.dot(nd.ones((1, 4)), W)
     W[:] = 2
-    assert kept(nd.ones((1, 3)), W).sum() == 12
+    with autograd.record():
+        assert kept(nd.ones((1, 3)), W).sum() == 12
+
+
+def test_a_paused_product_does_not_cut_a_later_one_from_its_gradient():
+    X, [W] = nd.ones((1, 3)), with_gradients((3, 2))
+    X.attach_grad()
+    with autograd.record(), quick_operators([W]):
+        with autograd.pause():
+            nd.dot(X, W)
+        Y = nd.dot(X, W)
+    Y.backward()
+    assert W.grad.asnumpy().tolist() == [[1, 1]] * 3
 
 
 def test_a_replayed_loss_has_autograds_gradient_even_after_attach_grad():
