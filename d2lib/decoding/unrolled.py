@@ -65,7 +65,8 @@ class Unrolled:
                 )
                 queued.append(written)
                 # Where the next call is sure to be needed, it is made while this one runs.
-                while len(queued) > (stop is None and done < num_tokens):
+                ahead = 1 if stop is None and done < num_tokens else 0
+                while len(queued) > ahead:
                     yield from queued.pop(0).asnumpy().tolist()
 
         return collect(choices(tokens, state), len(tokens), num_tokens, stop)

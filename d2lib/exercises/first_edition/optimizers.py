@@ -114,7 +114,6 @@ EXERCISES = [
             ),
             NOT_IN_PLACE: variant(adamw, "param -= ", "_ = "),
         },
-        # The class is imported here, or loading it during an answer would look like a call.
         forbidden=("adam", "adamw", "FusedAdamW", "Adam", "adam_update", "adamw_update"),
     ),
 ]
