@@ -1,4 +1,4 @@
-"""Run `d2lib.runtime.loading` just before MXNet is imported, whoever imports it.
+"""Run `d2lib.runtime.loading.hook` just before MXNet is imported, whoever imports it.
 
 Python runs `d2lib_startup.pth` at every start, so this file only adds one finder to
 `sys.meta_path`. Until `import mxnet`, it loads nothing and changes nothing.
@@ -24,7 +24,7 @@ class MXNetFinder:
         specs = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not cls)
         spec = next(filter(None, specs), None)
         if spec is None and "d2lib" in sys.modules:
-            from d2lib.runtime.installing import missing_mxnet
+            from d2lib.runtime.loading.installing import missing_mxnet
 
             raise missing_mxnet()
         if spec is None or spec.loader is None:
@@ -32,7 +32,7 @@ class MXNetFinder:
         execute = spec.loader.exec_module
 
         def exec_module(module: "ModuleType") -> None:
-            from d2lib.runtime.loading import loading_mxnet
+            from d2lib.runtime.loading.hook import loading_mxnet
 
             with loading_mxnet(module.__path__[0]):
                 execute(module)

@@ -19,9 +19,9 @@ from workloads import SENTENCE, WORDS, random_ids
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from d2lib.data.pairs import load_pairs
-from d2lib.data.sentences import TextStyle, detokenize, tokenize
-from d2lib.data.vocab import Vocab
+from d2lib.data.pairs.loading import load_pairs
+from d2lib.data.tokens.sentences import TextStyle, detokenize, tokenize
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.metrics.bleu import text_bleu
 
 WIDTH, BATCH_SIZE, MAX_LEN, LR, WARM_UP = 128, 128, 64, 3e-3, 100

@@ -14,10 +14,10 @@ import mxnet as mx
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.compiling import TAKES_SYMBOLS, Compiled
+from d2lib.runtime.engine.operators import affine, operators, sigmoid, split_gates, tanh
 from d2lib.runtime.errors import InputError, one_of, whole_number
+from d2lib.runtime.graphs.compiling import TAKES_SYMBOLS, Compiled
 from d2lib.runtime.limits import layer_width, require_memory
-from d2lib.runtime.operators import affine, operators, sigmoid, split_gates, tanh
 
 State = tuple[NDArray, ...]
 Arrays = Sequence[NDArray]

@@ -12,19 +12,19 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.cells import Arrays, Forward, InitState
-from d2lib.data.tokenizers import Tokenizer
-from d2lib.data.vocab import Vocab, as_ids
-from d2lib.data.windows import count_batches, data_iter_consecutive, data_iter_random
+from d2lib.data.batches.windows import count_batches, data_iter_consecutive, data_iter_random
+from d2lib.data.tokens.tokenizers import Tokenizer
+from d2lib.data.tokens.vocab import Vocab, as_ids
 from d2lib.decoding.text import as_prefixes, continue_text
 from d2lib.metrics.perplexity import Model, perplexity, sequence_loss, token_losses
 from d2lib.models.scratch import BoundNetwork
 from d2lib.optimizers.clipping import gradients_of
 from d2lib.optimizers.sgd import sgd
 from d2lib.runtime.console import say
-from d2lib.runtime.contexts import context_of, initialize, size_of
+from d2lib.runtime.engine.contexts import context_of, initialize, size_of
+from d2lib.runtime.engine.threads import core_for_python
 from d2lib.runtime.errors import InputError, positive_number, whole_number
 from d2lib.runtime.limits import layer_width
-from d2lib.runtime.threads import core_for_python
 from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, train_loop
 from d2lib.training.progress import is_report_epoch

@@ -7,14 +7,14 @@ import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import Vocab, as_ids
+from d2lib.data.tokens.vocab import Vocab, as_ids
 from d2lib.decoding.translation import translate_tokens
 from d2lib.metrics.losses import mean_loss
 from d2lib.models.masking import length_mask
 from d2lib.optimizers.hyperparams import gluon_optimizer
 from d2lib.optimizers.schedules import LinearSchedule
 from d2lib.runtime.console import say
-from d2lib.runtime.contexts import context_of, initialize
+from d2lib.runtime.engine.contexts import context_of, initialize
 from d2lib.runtime.errors import InputError, positive_number, whole_number
 from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, train_loop

@@ -11,16 +11,16 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.decoding.search import threads_to_search, write_greedily
 from d2lib.metrics.losses import loss_value, mean_loss, real_rows
 from d2lib.models.masking import subsequent_mask
 from d2lib.models.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from d2lib.runtime.console import say
-from d2lib.runtime.contexts import context_of, initialize, size_of
+from d2lib.runtime.engine.contexts import context_of, initialize, size_of
+from d2lib.runtime.engine.gluon_internals import from_numpy, trainer_params
+from d2lib.runtime.engine.threads import core_for_python
 from d2lib.runtime.errors import DivergenceError, InputError, require_filled, whole_number
-from d2lib.runtime.gluon_internals import from_numpy, trainer_params
-from d2lib.runtime.threads import core_for_python
 from d2lib.training.loop import train_loop
 from d2lib.training.step import train_step
 

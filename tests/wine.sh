@@ -23,7 +23,7 @@ install() {
 # NumPy is the one that pip would give a student.
 install --reinstall-package d2lib '.[test]' 'typer<0.28' 'rpds-py<0.18' 'hypothesis<6.150' 'numpy>=2' \
   --constraint <(grep -v -E '^(typer|rpds-py|jsonschema|hypothesis|numpy)=' requirements.lock)
-install --no-deps "mxnet==$(.venv/bin/python -c 'from d2lib.runtime.installing import VERSIONS as v; print(v["win-amd64"])')"
+install --no-deps "mxnet==$(.venv/bin/python -c 'from d2lib.runtime.loading.installing import VERSIONS as v; print(v["win-amd64"])')"
 
 # Through a pipe, because Windows cannot use every kind of Unix stream.
 wine "$home/python/python.exe" -m pytest --numprocesses 2 "$@" 2>&1 </dev/null | cat

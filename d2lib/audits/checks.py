@@ -10,7 +10,7 @@ from mxnet import autograd, gluon, nd
 from d2lib.audits.interfaces import PAD, Probe, Subject
 from d2lib.audits.report import Finding
 from d2lib.runtime.console import listed
-from d2lib.runtime.gluon_internals import has_values, named_blocks, named_parameters
+from d2lib.runtime.engine.gluon_internals import has_values, named_blocks, named_parameters
 
 # A true gradient scales with the loss; rounding noise does not. This share tells them apart.
 NOISE = 0.02

@@ -11,9 +11,9 @@ from mxnet import gluon, nd
 from d2lib.audits.checks import Checks
 from d2lib.audits.interfaces import interface_of
 from d2lib.audits.report import QUESTIONS, AuditReport, Finding
-from d2lib.runtime.contexts import context_of, initialize
+from d2lib.runtime.engine.contexts import context_of, initialize
+from d2lib.runtime.engine.gluon_internals import has_values, is_initialized
 from d2lib.runtime.errors import positive_number, whole_number
-from d2lib.runtime.gluon_internals import has_values, is_initialized
 
 MOST_IDS = 10  # small ids are easy to read in a report
 

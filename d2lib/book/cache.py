@@ -11,8 +11,8 @@ import nbformat
 from nbformat import NotebookNode
 
 from d2lib.book.chapters import PACKAGE, code_cells
-from d2lib.runtime import cuda
-from d2lib.runtime.installing import installed
+from d2lib.runtime.loading import cuda
+from d2lib.runtime.loading.installing import installed
 
 
 def digest_of(folder: Path, skip: Iterable[str] = ()) -> str:

@@ -20,7 +20,7 @@ from nbformat import NotebookNode
 
 from d2lib.data.downloads import DownloadError
 from d2lib.runtime.errors import D2libError
-from d2lib.runtime.installing import require_mxnet
+from d2lib.runtime.loading.installing import require_mxnet
 from d2lib.runtime.processes import process_tree
 
 

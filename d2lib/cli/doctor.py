@@ -12,8 +12,8 @@ import typer
 
 import d2lib
 from d2lib.data.downloads import DOWNLOADS, cache_folder, user_folder
-from d2lib.runtime import cuda, loading
 from d2lib.runtime.errors import D2libError
+from d2lib.runtime.loading import cuda, hook
 
 if TYPE_CHECKING:
     import mxnet as mx
@@ -35,8 +35,8 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "Python", f"{platform.python_version()} ({sys.executable})"
     yield "NumPy", np.__version__
     yield "system", platform.platform()
-    avx2 = "with" if loading.has_avx2() else "without"
-    yield "CPU", f"{platform.machine()} {avx2} AVX2, {loading.usable_cores()} usable cores"
+    avx2 = "with" if hook.has_avx2() else "without"
+    yield "CPU", f"{platform.machine()} {avx2} AVX2, {hook.usable_cores()} usable cores"
     yield "data folder", f"{user_folder() or 'D2LIB_DATA is not set'}; cache {cache_folder()}"
     own = user_folder() or cache_folder()
     present = [n for n, d in DOWNLOADS.items() if d.cached.exists() or (own / d.filename).exists()]
@@ -49,7 +49,7 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "MXNet", f"{mx.__version__} ({', '.join(built_with)})"
     names = ["OMP_NUM_THREADS", "GOMP_SPINCOUNT", "OPENBLAS_CORETYPE"]
     for name in names + list(cuda.SETTINGS if "CUDA" in built_with else ()):
-        origin = "set by d2lib" if name in loading.applied else "from your environment"
+        origin = "set by d2lib" if name in hook.applied else "from your environment"
         yield name, f"{os.environ[name]} ({origin})" if name in os.environ else "not set"
     gpus = [ctx for ctx in d2lib.try_all_gpus() if ctx.device_type == "gpu"]
     advice = "this build is for the CPU. On Linux, see `d2lib setup --device gpu`"

@@ -36,7 +36,7 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a saved run on a file: loss and perplexity, BLEU, or accuracy."""
-    from d2lib.data.corpus import TEXTS
+    from d2lib.data.texts.corpus import TEXTS
     from d2lib.training.checkpoint import run_kind
 
     ctx, kind = context(device), run_kind(folder)

@@ -39,6 +39,6 @@ def require_new(*paths: Path | None) -> None:
 
 def context(device: str | None) -> Any:
     """`--device` as the library's `ctx`. This loads MXNet."""
-    from d2lib.runtime.contexts import device_context
+    from d2lib.runtime.engine.contexts import device_context
 
     return device_context(device)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from d2lib.data.files import Source, read_text, split_lines
-from d2lib.data.sentences import tokenize
+from d2lib.data.tokens.sentences import tokenize
 from d2lib.runtime.errors import InputError
 
 Row = tuple[int, list[str]]  # a line's number, and its cells

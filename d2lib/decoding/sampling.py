@@ -11,9 +11,9 @@ import mxnet as mx
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
+from d2lib.runtime.engine.operators import operators
 from d2lib.runtime.errors import InputError, positive_number, require_filled, whole_number
-from d2lib.runtime.operators import operators
 
 # New tokens (batch, steps) and the state -> logits of the next token (batch, vocab), new state.
 Step = Callable[[NDArray, Any], tuple[NDArray, Any]]

@@ -10,13 +10,13 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.decoding.sampling import Sampler, Step, ban, decode, generate
 from d2lib.decoding.unrolled import Unrolled, can_unroll
-from d2lib.runtime.contexts import size_of
+from d2lib.runtime.engine.contexts import size_of
+from d2lib.runtime.engine.gluon_internals import from_numpy
+from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, positive_number, require_filled, whole_number
-from d2lib.runtime.gluon_internals import from_numpy
-from d2lib.runtime.threads import threads_for
 
 # Rows, times the tokens of a KV cache. Past this, a graph costs more than it saves.
 SMALL_SEARCH = 1024

@@ -8,13 +8,13 @@ import mxnet as mx
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.tokenizers import Tokenizer, tokenizer_for
+from d2lib.data.tokens.tokenizers import Tokenizer, tokenizer_for
 from d2lib.decoding.sampling import Sampler, Step, generate
 from d2lib.decoding.unrolled import Unrolled, can_unroll
 from d2lib.metrics.perplexity import Model
-from d2lib.runtime.contexts import size_of
+from d2lib.runtime.engine.contexts import size_of
+from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, whole_number
-from d2lib.runtime.threads import threads_for
 
 PREFIX_STEPS = 64  # a long prefix is read in pieces, so that memory does not grow with it
 LONG_TEXT = 100  # tokens; fewer are written before a graph would be built

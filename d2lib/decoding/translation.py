@@ -7,11 +7,11 @@ import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.pair_batches import encode_sentences, sentence_tokens
-from d2lib.data.vocab import Vocab
+from d2lib.data.pairs.batches import encode_sentences, sentence_tokens
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.decoding.search import beam_search, checked_beam, greedy_search
 from d2lib.models.encoder_decoder import EncoderDecoder
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.errors import InputError, whole_number
 
 DECODING_ROWS = 256  # sentences times beams in a batch; bounds the memory that decoding takes

@@ -12,10 +12,10 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.decoding.sampling import Sampler, Step, ban, collect, decode
-from d2lib.runtime.compiling import Compiled
-from d2lib.runtime.gluon_internals import named_blocks
-from d2lib.runtime.operators import add
-from d2lib.runtime.quicker_graphs import for_one_token
+from d2lib.runtime.engine.gluon_internals import named_blocks
+from d2lib.runtime.engine.operators import add
+from d2lib.runtime.graphs.compiling import Compiled
+from d2lib.runtime.graphs.quicker_graphs import for_one_token
 
 # (F, ids (batch, 1), state, *constants) -> logits (batch, vocab) and a state of the same shapes
 OneStep = Callable[..., tuple[Any, Sequence[Any]]]

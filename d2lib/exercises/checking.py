@@ -17,9 +17,9 @@ from d2lib.exercises.reporting import cause_of, describe, explain, last_own_line
 from d2lib.exercises.statuses import BORROWED, FAILED, NO_MARK, NOT_ATTEMPTED, PASSED
 from d2lib.exercises.values import Raised, agree
 from d2lib.exercises.watching import LEARNER, Calls, author_of, functions_in, unwrapped, watch
-from d2lib.runtime.contexts import set_seed
+from d2lib.runtime.engine.contexts import set_seed
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.numpy_mode import refuse_numpy_mode
+from d2lib.runtime.loading.numpy_mode import refuse_numpy_mode
 
 
 @dataclass(frozen=True)

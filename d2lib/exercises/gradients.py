@@ -9,7 +9,7 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.exercises.exercise import Function, WrongAnswer, normal
-from d2lib.runtime.gluon_internals import named_parameters
+from d2lib.runtime.engine.gluon_internals import named_parameters
 
 
 def with_gradients(function: Function, *arguments: Any, of: Sequence[int] = (0,)) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from d2lib.data.arrays import as_series
 from d2lib.forecasting.baselines import fill_gaps, repeat_season
 from d2lib.forecasting.deepar import DeepAR
 from d2lib.forecasting.forecaster import continue_rows, require_trained, windows
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
 
 PATHS_AT_ONCE = 8192

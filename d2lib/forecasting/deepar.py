@@ -7,9 +7,9 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.forecasting.distributions import Gaussian, StudentT
-from d2lib.runtime.compiling import Compiled
+from d2lib.runtime.engine.fused_rnn import run_level
 from d2lib.runtime.errors import InputError, one_of, whole_number
-from d2lib.runtime.fused_rnn import run_level
+from d2lib.runtime.graphs.compiling import Compiled
 from d2lib.runtime.limits import layer_width
 
 # Each with the number of its parameters.

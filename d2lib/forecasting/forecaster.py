@@ -16,10 +16,10 @@ from d2lib.forecasting.baselines import fill_gaps
 from d2lib.forecasting.deepar import DeepAR
 from d2lib.optimizers.adam import FusedAdamW
 from d2lib.optimizers.schedules import CosineSchedule
-from d2lib.runtime.contexts import context_of, initialize, size_of, trainable_arrays
+from d2lib.runtime.engine.contexts import context_of, initialize, size_of, trainable_arrays
+from d2lib.runtime.engine.gluon_internals import from_numpy, has_values
+from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, positive_number, whole_number
-from d2lib.runtime.gluon_internals import from_numpy, has_values
-from d2lib.runtime.threads import threads_for
 from d2lib.training.history import TrainResult
 from d2lib.training.loop import fit
 

@@ -12,7 +12,7 @@ from d2lib.forecasting.backtesting import Backtest, backtest
 from d2lib.forecasting.baselines import baseline_paths
 from d2lib.forecasting.deepar import DeepAR
 from d2lib.forecasting.forecaster import sample_paths, train_forecaster, typical_step
-from d2lib.runtime.contexts import try_gpu
+from d2lib.runtime.engine.contexts import try_gpu
 from d2lib.runtime.errors import InputError, whole_number
 
 HELD_OUT = 0.2

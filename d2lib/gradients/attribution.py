@@ -8,16 +8,16 @@ import mxnet as mx
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.tokenizers import WordTokenizer
-from d2lib.data.vocab import Vocab
+from d2lib.data.tokens.tokenizers import WordTokenizer
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.decoding.text import warn_of_unseen
 from d2lib.gradients.inputs import Function, batch_array, class_mask, input_gradient
 from d2lib.gradients.plots import saliency_html
 from d2lib.models.families import CausalTransformer
 from d2lib.models.rnn_gluon import RNNModel
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
+from d2lib.runtime.engine.fused_rnn import run_layers
 from d2lib.runtime.errors import InputError, one_of, whole_number
-from d2lib.runtime.fused_rnn import run_layers
 
 TOKENS_AT_ONCE = 256
 METHODS = ("integrated", "gradient-x-input", "gradient")

@@ -8,7 +8,7 @@ import numpy as np
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.gradients.modes import differentiable_prediction
 from d2lib.runtime.errors import InputError
 

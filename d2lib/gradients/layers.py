@@ -7,7 +7,7 @@ from mxnet import gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.gluon_internals import option
+from d2lib.runtime.engine.gluon_internals import option
 
 WEIGHTED = {nn.Dense, nn.Conv1D, nn.Conv2D}
 AVERAGES = {nn.AvgPool1D, nn.AvgPool2D, nn.GlobalAvgPool1D, nn.GlobalAvgPool2D}

@@ -12,8 +12,8 @@ from typing import Any
 
 from mxnet import autograd, nd
 
-from d2lib.runtime.compiling import eager
-from d2lib.runtime.gluon_internals import replaced
+from d2lib.runtime.engine.gluon_internals import replaced
+from d2lib.runtime.graphs.compiling import eager
 
 
 def _in_training_mode(operator: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:

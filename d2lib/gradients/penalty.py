@@ -15,8 +15,8 @@ from mxnet.ndarray import NDArray
 from d2lib.gradients.inputs import Function, batch_array, input_gradient, per_example
 from d2lib.gradients.layers import AVERAGES, Linear, layers_of
 from d2lib.gradients.modes import differentiable_prediction
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError, positive_number
-from d2lib.runtime.gluon_internals import option
 
 # An activation's slope, from its input x and its output y, in operators that autograd can follow.
 SLOPES = {

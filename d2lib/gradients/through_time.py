@@ -5,7 +5,7 @@ from typing import Any
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.metrics.perplexity import Model, token_losses
 from d2lib.rnn import detach
 from d2lib.runtime.errors import InputError, require_filled, whole_number

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from d2lib.data.sentences import HAN, UNSPACED
+from d2lib.data.tokens.sentences import HAN, UNSPACED
 from d2lib.metrics.bleu_tokenizers import TOKENIZERS
 from d2lib.runtime.errors import InputError, fraction, one_of, whole_number
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.runtime.errors import InputError, whole_number
 
 

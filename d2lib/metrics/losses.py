@@ -7,9 +7,9 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
+from d2lib.runtime.engine.gluon_internals import from_numpy
 from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
-from d2lib.runtime.gluon_internals import from_numpy
 
 # A batch -> its summed loss (a list of them for several contexts), and how many tokens or
 # examples that sum is over.

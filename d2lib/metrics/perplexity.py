@@ -9,11 +9,11 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.metrics.losses import mean_loss
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
+from d2lib.runtime.engine.gluon_internals import from_numpy
 from d2lib.runtime.errors import InputError, require_filled
-from d2lib.runtime.gluon_internals import from_numpy
 
 # Ids (batch, steps) and a state -> logits (steps * batch, vocab) and the new state.
 Model = Callable[[NDArray, Any], tuple[NDArray, Any]]

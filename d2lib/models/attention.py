@@ -10,9 +10,9 @@ from mxnet.ndarray import NDArray
 
 from d2lib.models.layers import linear
 from d2lib.models.masking import FORBIDDEN, additive_mask, masked_softmax, within_length
+from d2lib.runtime.engine.operators import add, operators, spread, tanh
 from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
 from d2lib.runtime.limits import layer_width
-from d2lib.runtime.operators import add, operators, spread, tanh
 
 # Changes queries or keys (batch, heads, steps, depth), as RoPE does.
 Rotate = Callable[[Any], Any]

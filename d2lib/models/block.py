@@ -7,8 +7,8 @@ from mxnet import gluon
 
 from d2lib.models.attention import MultiHeadAttention, Rotate
 from d2lib.models.layers import PositionWiseFFN, make_norm, sequence_dropout
+from d2lib.runtime.engine.operators import add
 from d2lib.runtime.errors import InputError, require_filled
-from d2lib.runtime.operators import add
 
 Sublayer = Callable[[Any], Any]
 

@@ -11,8 +11,8 @@ from mxnet.ndarray import NDArray
 from d2lib.models.layers import linear
 from d2lib.models.lstm_seq2seq import Seq2SeqEncoder
 from d2lib.models.masking import checked_ids, checked_lengths
+from d2lib.runtime.engine.gluon_internals import from_numpy
 from d2lib.runtime.errors import fraction, require_filled, whole_number
-from d2lib.runtime.gluon_internals import from_numpy
 from d2lib.runtime.limits import layer_width
 
 

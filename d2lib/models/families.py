@@ -13,9 +13,9 @@ from d2lib.models.kv_cache import KVCache, positions_and_mask
 from d2lib.models.layers import linear, make_norm, sequence_dropout
 from d2lib.models.masking import additive_mask, checked_ids, length_mask
 from d2lib.models.positions import rope
-from d2lib.runtime.compiling import Compiled
+from d2lib.runtime.engine.gluon_internals import named_blocks
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import named_blocks
+from d2lib.runtime.graphs.compiling import Compiled
 
 # Where each family's block differs from `TransformerBlock`'s defaults.
 FAMILIES: dict[str, dict[str, Any]] = {

@@ -14,8 +14,8 @@ from d2lib.models.layers import RMSNorm, linear
 from d2lib.models.masking import checked_ids
 from d2lib.models.positions import rope
 from d2lib.models.sliding_window import SlidingWindow
-from d2lib.runtime.compiling import Compiled
 from d2lib.runtime.errors import InputError, whole_number
+from d2lib.runtime.graphs.compiling import Compiled
 from d2lib.runtime.limits import MAX_CONTEXT, layer_count, layer_width
 
 

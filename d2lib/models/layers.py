@@ -8,10 +8,10 @@ import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.gluon import nn
 
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
+from d2lib.runtime.engine.operators import layer_norm, sigmoid
 from d2lib.runtime.errors import fraction, one_of, positive_number, whole_number
 from d2lib.runtime.limits import MAX_WIDTH, layer_width
-from d2lib.runtime.operators import layer_norm, sigmoid
 
 
 def linear(in_units: int, units: int, use_bias: bool = True, **kwargs: Any) -> nn.Dense:

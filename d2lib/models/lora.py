@@ -7,8 +7,8 @@ from mxnet import gluon, nd
 from mxnet.gluon import nn
 
 from d2lib.models.layers import linear
+from d2lib.runtime.engine.gluon_internals import named_blocks
 from d2lib.runtime.errors import InputError, whole_number
-from d2lib.runtime.gluon_internals import named_blocks
 
 SCALE = 2.0  # alpha / rank, with the usual alpha of twice the rank
 

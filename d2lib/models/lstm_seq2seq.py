@@ -13,9 +13,9 @@ from d2lib.models.attention import MLPAttention
 from d2lib.models.encoder_decoder import Decoder, Encoder
 from d2lib.models.layers import linear, sequence_dropout
 from d2lib.models.masking import checked_ids, length_mask, pad_steps
+from d2lib.runtime.engine.fused_rnn import directions, run_level, run_one_step
+from d2lib.runtime.engine.gluon_internals import from_numpy, option
 from d2lib.runtime.errors import InputError, whole_number
-from d2lib.runtime.fused_rnn import directions, run_level, run_one_step
-from d2lib.runtime.gluon_internals import from_numpy, option
 from d2lib.runtime.limits import layer_count, layer_width
 
 # What padding adds to an LSTM's input gate, forget gate, candidate and output gate.

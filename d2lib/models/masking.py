@@ -8,10 +8,10 @@ from mxnet import nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.arrays import as_numpy
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
+from d2lib.runtime.engine.gluon_internals import from_numpy
+from d2lib.runtime.engine.operators import operators
 from d2lib.runtime.errors import InputError, require_filled, whole_number
-from d2lib.runtime.gluon_internals import from_numpy
-from d2lib.runtime.operators import operators
 
 # Added to a score, this swamps it. Minus infinity would make NaN of a row that is all masked.
 FORBIDDEN = -1e30

@@ -9,8 +9,8 @@ from mxnet.ndarray import NDArray
 
 from d2lib.models.layers import PositionWiseFFN, RMSNorm, linear
 from d2lib.models.masking import checked_ids
-from d2lib.runtime.compiling import Compiled
 from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
+from d2lib.runtime.graphs.compiling import Compiled
 from d2lib.runtime.limits import layer_count, layer_width
 
 

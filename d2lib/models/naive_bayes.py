@@ -8,9 +8,9 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.models.masking import checked_ids, length_mask
-from d2lib.runtime.contexts import initialize
+from d2lib.runtime.engine.contexts import initialize
 from d2lib.runtime.errors import InputError, whole_number
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from d2lib.data.vocab import as_ids
+from d2lib.data.tokens.vocab import as_ids
 from d2lib.runtime.errors import InputError, positive_number, whole_number
 
 

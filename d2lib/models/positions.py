@@ -7,9 +7,9 @@ from typing import Any
 from mxnet import gluon
 
 from d2lib.models.layers import sequence_dropout
+from d2lib.runtime.engine.operators import as_one_product, half_rotation, multiplier, spread
 from d2lib.runtime.errors import require_filled
 from d2lib.runtime.limits import layer_width
-from d2lib.runtime.operators import as_one_product, half_rotation, multiplier, spread
 
 
 class PositionalEncoding(gluon.HybridBlock):

@@ -9,9 +9,9 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.masking import checked_ids
+from d2lib.runtime.engine.fused_rnn import directions, run_layers, run_one_step
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError, fraction, one_of, whole_number
-from d2lib.runtime.fused_rnn import directions, run_layers, run_one_step
-from d2lib.runtime.gluon_internals import option
 from d2lib.runtime.limits import layer_count, layer_width
 
 LAYERS: dict[str, Any] = {"rnn": gluon.rnn.RNN, "gru": gluon.rnn.GRU, "lstm": gluon.rnn.LSTM}

@@ -10,11 +10,11 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.windows import to_onehot
-from d2lib.runtime.compiling import TAKES_SYMBOLS
+from d2lib.data.batches.windows import to_onehot
+from d2lib.runtime.engine.operators import shape_of
 from d2lib.runtime.errors import InputError, whole_number
+from d2lib.runtime.graphs.compiling import TAKES_SYMBOLS
 from d2lib.runtime.limits import layer_width
-from d2lib.runtime.operators import shape_of
 from d2lib.runtime.quick_operators import quick_operators
 
 

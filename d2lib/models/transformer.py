@@ -24,9 +24,9 @@ from d2lib.models.masking import (
 )
 from d2lib.models.positions import PositionalEncoding
 from d2lib.models.sliding_window import SlidingWindow
+from d2lib.runtime.engine.operators import shape_of
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.runtime.limits import layer_count, layer_width
-from d2lib.runtime.operators import shape_of
 
 
 class Stack(gluon.HybridBlock):

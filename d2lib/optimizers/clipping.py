@@ -7,9 +7,9 @@ import mxnet as mx
 from mxnet import gluon
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.contexts import trainable_arrays
+from d2lib.runtime.engine.contexts import trainable_arrays
+from d2lib.runtime.engine.operators import sum_of_squares
 from d2lib.runtime.errors import DivergenceError, InputError, positive_number
-from d2lib.runtime.operators import sum_of_squares
 
 
 def global_norm(arrays: Sequence[NDArray]) -> float:

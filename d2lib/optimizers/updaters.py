@@ -6,7 +6,7 @@ from typing import Any
 from mxnet import gluon
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.gluon_internals import trainer_params
+from d2lib.runtime.engine.gluon_internals import trainer_params
 
 
 class Updater:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.padding import padded
-from d2lib.data.vocab import Vocab
+from d2lib.data.batches.padding import padded
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.decoding.translation import Alignment
 from d2lib.models.classifiers import masked_mean
 from d2lib.models.families import BERT
 from d2lib.models.masking import one_row
 from d2lib.pretrained.tokenizer import PretrainedTokenizer
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.errors import InputError
 
 ROWS_AT_ONCE = 32

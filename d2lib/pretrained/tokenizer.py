@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from d2lib.data.conversations import Messages
 from d2lib.data.files import read_text
-from d2lib.data.vocab import Vocab
+from d2lib.data.texts.conversations import Messages
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.pretrained.files import ModelFiles, extra
 from d2lib.runtime.errors import InputError
 

@@ -11,8 +11,8 @@ from mxnet import gluon
 
 from d2lib.models.families import Architecture
 from d2lib.pretrained.files import ModelFiles, extra
+from d2lib.runtime.engine.gluon_internals import named_parameters
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import named_parameters
 
 # Our layers, and theirs. A block's layers follow "block", the name of their stack.
 LAYERS = {

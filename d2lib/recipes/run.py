@@ -15,9 +15,9 @@ from d2lib.data.files import STANDARD_INPUT, Source
 from d2lib.metrics.losses import LossFunction
 from d2lib.optimizers.schedules import LinearSchedule
 from d2lib.optimizers.updaters import Updater
-from d2lib.runtime.contexts import count_weights, initialize, try_gpu
+from d2lib.runtime.engine.contexts import count_weights, initialize, try_gpu
+from d2lib.runtime.engine.gluon_internals import named_parameters
 from d2lib.runtime.errors import InputError, one_of, whole_number
-from d2lib.runtime.gluon_internals import named_parameters
 from d2lib.runtime.limits import require_memory
 from d2lib.training.checkpoint import (
     Checkpoint,

@@ -7,8 +7,8 @@ from typing import Any
 from mxnet import autograd, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.compiling import Compiled
-from d2lib.runtime.gluon_internals import replaced
+from d2lib.runtime.engine.gluon_internals import replaced
+from d2lib.runtime.graphs.compiling import Compiled
 
 
 @contextmanager

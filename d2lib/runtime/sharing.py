@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from d2lib.runtime.loading import applied, release_own_threads
-from d2lib.runtime.threads import usual_threads
+from d2lib.runtime.engine.threads import usual_threads
+from d2lib.runtime.loading.hook import applied, release_own_threads
 
 SECONDS_BETWEEN_LOOKS = 0.1
 CROWDED = 0.7  # of a free core for each thread

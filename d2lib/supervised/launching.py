@@ -12,7 +12,7 @@ from pathlib import Path
 
 from d2lib.data.files import Source
 from d2lib.runtime.errors import D2libError, InputError, positive_number, whole_number
-from d2lib.runtime.loading import usable_cores
+from d2lib.runtime.loading.hook import usable_cores
 
 # Leads the process group. Its input ends when the launcher does, even by `kill -9`. It then removes
 # the socket files, and kills the group, itself included.

@@ -7,9 +7,9 @@ import numpy as np
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError, fraction, positive_number, require_filled
-from d2lib.runtime.gluon_internals import option
 from d2lib.supervised.batches import Arrays
 
 Loss = Callable[[NDArray, NDArray], NDArray]

@@ -11,14 +11,14 @@ from mxnet.ndarray import NDArray
 
 from d2lib.optimizers.clipping import gradients_of
 from d2lib.optimizers.updaters import Updater
-from d2lib.runtime.errors import InputError, positive_number
-from d2lib.runtime.gluon_internals import (
+from d2lib.runtime.engine.gluon_internals import (
     from_numpy,
     named_parameters,
     option,
     set_update_count,
     trainer_params,
 )
+from d2lib.runtime.errors import InputError, positive_number
 from d2lib.supervised.workers import Workers
 from d2lib.training.step import weights_of
 

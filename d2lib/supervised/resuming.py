@@ -8,9 +8,9 @@ import mxnet as mx
 import numpy as np
 from mxnet import gluon
 
-from d2lib.runtime.contexts import set_seed
+from d2lib.runtime.engine.contexts import set_seed
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import option
 from d2lib.supervised.batches import read_batches
 from d2lib.training.runs import RunFolder, digest
 

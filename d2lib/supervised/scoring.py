@@ -10,9 +10,9 @@ from mxnet import autograd, gluon
 from mxnet.metric import EvalMetric
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import option
 from d2lib.supervised.batches import Contexts, as_contexts, deal, read_batches
 from d2lib.supervised.objectives import Loss, check_classes, each_example, example_losses
 

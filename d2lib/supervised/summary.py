@@ -9,10 +9,10 @@ from typing import Any
 from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.compiling import eager
-from d2lib.runtime.contexts import context_of, count_weights
+from d2lib.runtime.engine.contexts import context_of, count_weights
+from d2lib.runtime.engine.gluon_internals import named_blocks, own_parameters, replaced
 from d2lib.runtime.errors import InputError, require_filled
-from d2lib.runtime.gluon_internals import named_blocks, own_parameters, replaced
+from d2lib.runtime.graphs.compiling import eager
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
 

@@ -11,10 +11,10 @@ from mxnet import autograd, gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.data.files import Source
-from d2lib.runtime.contexts import context_of, initialize, set_seed, size_of
+from d2lib.runtime.engine.contexts import context_of, initialize, set_seed, size_of
+from d2lib.runtime.engine.gluon_internals import named_blocks, own_parameters
+from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, positive_number, whole_number
-from d2lib.runtime.gluon_internals import named_blocks, own_parameters
-from d2lib.runtime.threads import threads_for
 from d2lib.supervised.batches import (
     Arrays,
     Contexts,

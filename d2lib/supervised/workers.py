@@ -11,8 +11,8 @@ import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import option
 
 FIRST_KEY = 10_000  # clear of the keys that a script uses on the same store
 

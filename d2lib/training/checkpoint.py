@@ -17,8 +17,8 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.data.files import Source, atomic_write
+from d2lib.runtime.engine.gluon_internals import named_parameters
 from d2lib.runtime.errors import D2libError, InputError
-from d2lib.runtime.gluon_internals import named_parameters
 from d2lib.training.history import History
 
 FORMAT_VERSION = 1

@@ -12,7 +12,7 @@ from mxnet import gluon
 from d2lib.metrics.losses import LossFunction
 from d2lib.optimizers.clipping import global_norm
 from d2lib.optimizers.updaters import Updater
-from d2lib.runtime.contexts import set_seed
+from d2lib.runtime.engine.contexts import set_seed
 from d2lib.runtime.errors import DivergenceError, InputError, positive_number, whole_number
 from d2lib.runtime.sharing import sharing_cores
 from d2lib.training.checkpoint import get_weights, set_weights

@@ -11,8 +11,8 @@ from mxnet.ndarray import NDArray
 
 from d2lib.metrics.losses import LossFunction, loss_value
 from d2lib.optimizers.clipping import grad_clipping, gradients_of
+from d2lib.runtime.engine.operators import fill_with_zeros
 from d2lib.runtime.errors import DivergenceError
-from d2lib.runtime.operators import fill_with_zeros
 from d2lib.runtime.replaying import ReplayedLoss
 
 

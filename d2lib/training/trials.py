@@ -12,14 +12,14 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
+from d2lib.data.batches.minibatches import Minibatches
 from d2lib.data.files import Source
-from d2lib.data.minibatches import Minibatches
 from d2lib.metrics.losses import mean_loss
 from d2lib.models.linear import as_examples, squared_loss
 from d2lib.plot.lines import plot_lines
 from d2lib.runtime.console import say
+from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import DivergenceError, InputError, whole_number
-from d2lib.runtime.threads import threads_for
 from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import train_loop
 from d2lib.training.progress import LiveCurve

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from d2lib import BytePairEncoder, InputError, load_text, split_corpus
-from d2lib.data.bpe import _count_pieces, split_pieces
+from d2lib.data.tokens.bpe import _count_pieces, split_pieces
 
 REPETITIVE = st.text("aab 时间\n.", max_size=150)
 

@@ -113,6 +113,6 @@ def test_a_packed_file_has_the_same_limit_and_may_be_damaged(tmp_path, monkeypat
 def test_the_benchmark_text_is_known_by_its_hash_and_left_whole(monkeypatch):
     text = "a line that repeats, and ends in a space \n" * 99
     known = len(text), hashlib.sha256(text.encode()).hexdigest()
-    monkeypatch.setattr("d2lib.data.cleaning.SHAKESPEARE", known)
+    monkeypatch.setattr("d2lib.data.texts.cleaning.SHAKESPEARE", known)
     Path("plays.txt").write_text(text)
     assert d2lib.hold_out(d2lib.load_text("plays.txt")) == (*d2lib.split_corpus(text), 0)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import d2lib
-from d2lib.data.labelled import split_examples
+from d2lib.data.texts.labelled import split_examples
 
 EXAMPLES = [(f"Café no. {i}, {'fine' if i % 2 else 'poor'} film", str(i % 2)) for i in range(12)]
 LAYOUTS = {

@@ -11,7 +11,7 @@ import pytest
 from mxnet import nd
 
 import d2lib
-from d2lib.runtime.compiling import eager
+from d2lib.runtime.graphs.compiling import eager
 
 VOCAB = d2lib.Vocab("abcdefghij")
 TABLES = VOCAB.idx_to_token, VOCAB.token_to_idx
@@ -144,8 +144,8 @@ def test_a_replaced_layer_of_a_decoder_is_honoured(ctx):
 def test_the_second_thread_is_back_afterwards_and_results_do_not_depend_on_it():
     program = """
 import ctypes, d2lib, mxnet as mx, numpy as np
-from d2lib.runtime import threads
-from d2lib.runtime.gluon_internals import run_in_worker
+from d2lib.runtime.engine import threads
+from d2lib.runtime.engine.gluon_internals import run_in_worker
 seen = []
 count = lambda: run_in_worker(lambda: seen.append(gomp.omp_get_max_threads()), mx.cpu())
 gomp, model = ctypes.CDLL("libgomp.so.1"), d2lib.RNNModel(d2lib.rnn_layer("lstm", 256), 50)

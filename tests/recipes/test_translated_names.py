@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import d2lib
-from d2lib.data.subwords import SubwordTokenizer
+from d2lib.data.tokens.subwords import SubwordTokenizer
 from d2lib.recipes.translation.names import RenamingBatches, with_source_spellings
 
 COUNTS = {"tom": 9, "sees": 9, "voit": 9, "cats": 5, "chats": 5, "12": 50}

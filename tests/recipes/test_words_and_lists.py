@@ -12,7 +12,7 @@ import pytest
 from mxnet import nd
 
 import d2lib
-from d2lib.data.items import split_items
+from d2lib.data.texts.items import split_items
 from d2lib.recipes.language.data import split_texts
 from d2lib.recipes.language.settings import Settings
 

@@ -6,7 +6,8 @@ import mxnet as mx
 import pytest
 
 import d2lib
-from d2lib.runtime import contexts, cuda
+from d2lib.runtime.engine import contexts
+from d2lib.runtime.loading import cuda
 
 NO_KERNELS = "Check failed: err == cudaSuccess\nErrStr:no kernel image is available for execution"
 

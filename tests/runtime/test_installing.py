@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import d2lib
-from d2lib.runtime import installing
+from d2lib.runtime.loading import installing
 
 ROOT = Path(__file__).parents[2]
 

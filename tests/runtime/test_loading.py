@@ -7,7 +7,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from d2lib.runtime import libraries, loading
+from d2lib.runtime.loading import hook, libraries
 
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "GOMP_SPINCOUNT")
 
@@ -25,7 +25,7 @@ THREADS = "import ctypes; print(ctypes.CDLL('libgomp.so.1').omp_get_max_threads(
 @pytest.mark.parametrize("imports", ["import mxnet", "import d2lib, mxnet"])
 def test_mxnet_loads_tuned_in_either_order(imports):
     result = python(f"{imports}; {THREADS}", OMP_DISPLAY_ENV="verbose")
-    assert int(result.stdout) == loading.usable_cores()
+    assert int(result.stdout) == hook.usable_cores()
     assert "GOMP_SPINCOUNT = '1000'" in result.stderr
 
 
@@ -33,7 +33,7 @@ def test_mxnet_loads_tuned_in_either_order(imports):
 def test_python_s_thread_keeps_no_team_beside_the_engine_s():
     code = """
 import mxnet as mx, numpy, psutil, time
-from d2lib.runtime.loading import release_own_threads
+from d2lib.runtime.loading.hook import release_own_threads
 (mx.nd.array(numpy.ones(10**6)) + 1).asnumpy()
 time.sleep(0.2)
 before = psutil.Process().num_threads()
@@ -49,10 +49,10 @@ def test_the_users_settings_win():
     always = {"MXNET_CPU_PARALLEL_SIZE": "5", "OPENBLAS_THREAD_TIMEOUT": "20"}
     always["MXNET_SUBGRAPH_VERBOSE"] = "1"
     mine |= always
-    assert loading.tuned_settings(mine, 4, avx2=True) == {}
+    assert hook.tuned_settings(mine, 4, avx2=True) == {}
     others = {"MXNET_OMP_MAX_THREADS": "1", "OMP_WAIT_POLICY": "active", **always}
-    assert loading.tuned_settings(others, 4, avx2=False) == {}
-    assert loading.tuned_settings({}, 4, avx2=True) == {
+    assert hook.tuned_settings(others, 4, avx2=False) == {}
+    assert hook.tuned_settings({}, 4, avx2=True) == {
         "OMP_NUM_THREADS": "4",
         "GOMP_SPINCOUNT": "1000",
         "MXNET_CPU_PARALLEL_SIZE": "2147483647",

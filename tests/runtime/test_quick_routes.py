@@ -12,8 +12,8 @@ from mxnet import autograd, gluon, nd
 import d2lib
 from d2lib.models.layers import LayerNorm
 from d2lib.optim import regression_loss
-from d2lib.runtime.compiling import eager
-from d2lib.runtime.gluon_internals import from_numpy
+from d2lib.runtime.engine.gluon_internals import from_numpy
+from d2lib.runtime.graphs.compiling import eager
 from d2lib.runtime.quick_operators import quick_operators
 from d2lib.runtime.replaying import replayed
 

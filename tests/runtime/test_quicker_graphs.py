@@ -8,9 +8,9 @@ import pytest
 from mxnet import autograd, nd
 
 import d2lib
-from d2lib.runtime.compiling import Compiled
-from d2lib.runtime.quicker_graphs import for_one_token
-from d2lib.runtime.rewriting import nodes_of
+from d2lib.runtime.graphs.compiling import Compiled
+from d2lib.runtime.graphs.quicker_graphs import for_one_token
+from d2lib.runtime.graphs.rewriting import nodes_of
 
 
 @pytest.mark.parametrize("shape", [(1, 3, 3), (3, 1, 3), (1, 1, 3), (3, 3, 3)], ids=str)

@@ -13,7 +13,7 @@ from mxnet.ndarray import NDArray
 from d2lib.exercises.exercise import Case, Exercise, Function, WrongAnswer, normal, variant
 from d2lib.exercises.gradients import with_gradients
 from d2lib.exercises.values import content
-from d2lib.runtime.gluon_internals import named_parameters
+from d2lib.runtime.engine.gluon_internals import named_parameters
 
 
 def layer_cases(rng: np.random.Generator) -> Iterator[Case]:

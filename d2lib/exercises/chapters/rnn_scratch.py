@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from d2lib.exercises.exercise import Case, Exercise, Function, WrongAnswer, normal, variant
 from d2lib.exercises.values import content, shape_of
 from d2lib.metrics.perplexity import token_losses
-from d2lib.runtime.operators import affine
+from d2lib.runtime.engine.operators import affine
 
 
 def loss_cases(rng: np.random.Generator) -> Iterator[Case]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from d2lib.data.bpe import merge_pair
-from d2lib.data.merging import Pair
-from d2lib.data.vocab import Vocab
+from d2lib.data.tokens.bpe import merge_pair
+from d2lib.data.tokens.merging import Pair
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.exercises.exercise import Case, Exercise, Function, variant
 
 Costs = dict[str, int]

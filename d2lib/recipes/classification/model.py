@@ -8,11 +8,11 @@ import mxnet as mx
 import numpy as np
 from mxnet import gluon, nd
 
+from d2lib.data.batches.padding import batch_rows, padded
 from d2lib.data.files import Source
-from d2lib.data.labelled import Example, label_key
-from d2lib.data.padding import batch_rows, padded
-from d2lib.data.sentences import tokenize
-from d2lib.data.vocab import Vocab
+from d2lib.data.texts.labelled import Example, label_key
+from d2lib.data.tokens.sentences import tokenize
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.metrics.confusion import confusion_matrix
 from d2lib.models.naive_bayes import NaiveBayes
 from d2lib.pretrained.source import Pretrained
@@ -20,7 +20,7 @@ from d2lib.recipes.bases import open_base
 from d2lib.recipes.classification.settings import ClassifierSettings, make_classifier
 from d2lib.recipes.run import Trained, load_run
 from d2lib.runtime.console import listed, warn
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.errors import InputError
 from d2lib.training.checkpoint import load_checkpoint
 from d2lib.training.history import History

@@ -13,12 +13,12 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
+from d2lib.data.batches.padding import batch_rows, padded
 from d2lib.data.files import Source
-from d2lib.data.labelled import LABELLED_SETS, Example, load_labelled, split_examples
-from d2lib.data.padding import batch_rows, padded
-from d2lib.data.pairs import warn_of_overlap
-from d2lib.data.sentences import tokenize
-from d2lib.data.vocab import Vocab
+from d2lib.data.pairs.loading import warn_of_overlap
+from d2lib.data.texts.labelled import LABELLED_SETS, Example, load_labelled, split_examples
+from d2lib.data.tokens.sentences import tokenize
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.metrics.losses import mean_loss
 from d2lib.optimizers.adam import FusedAdamW
 from d2lib.pretrained.source import Pretrained
@@ -28,10 +28,10 @@ from d2lib.recipes.classification.model import Classifier, build_classifier, che
 from d2lib.recipes.classification.settings import WARM_UP, ClassifierSettings, default_settings
 from d2lib.recipes.run import check_size, choices, configure, find_source, rise_and_fall, train_run
 from d2lib.runtime.console import listed, say, warn
-from d2lib.runtime.contexts import initialize, set_seed, size_of, trainable_arrays, try_gpu
+from d2lib.runtime.engine.contexts import initialize, set_seed, size_of, trainable_arrays, try_gpu
+from d2lib.runtime.engine.gluon_internals import from_numpy
+from d2lib.runtime.engine.threads import core_for_python
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import from_numpy
-from d2lib.runtime.threads import core_for_python
 from d2lib.training.history import History
 from d2lib.training.runs import RunFolder
 

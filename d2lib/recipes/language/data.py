@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from d2lib.data.bpe import BytePairEncoder
-from d2lib.data.cleaning import clean_text
-from d2lib.data.corpus import split_corpus
 from d2lib.data.files import STANDARD_INPUT
-from d2lib.data.items import items_of, split_items
-from d2lib.data.repeats import TextSplit, hold_out, word_start
-from d2lib.data.sentences import TextStyle
-from d2lib.data.sorted_lines import is_sorted, split_sorted
-from d2lib.data.sources import load_texts
-from d2lib.data.tokenizers import END_OF_LINE, CharacterTokenizer, Tokenizer, WordTokenizer
-from d2lib.data.vocab import Vocab
+from d2lib.data.texts.cleaning import clean_text
+from d2lib.data.texts.corpus import split_corpus
+from d2lib.data.texts.items import items_of, split_items
+from d2lib.data.texts.repeats import TextSplit, hold_out, word_start
+from d2lib.data.texts.sorted_lines import is_sorted, split_sorted
+from d2lib.data.texts.sources import load_texts
+from d2lib.data.tokens.bpe import BytePairEncoder
+from d2lib.data.tokens.sentences import TextStyle
+from d2lib.data.tokens.tokenizers import END_OF_LINE, CharacterTokenizer, Tokenizer, WordTokenizer
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.recipes.language.settings import Settings
 from d2lib.runtime.console import warn
 from d2lib.runtime.errors import InputError

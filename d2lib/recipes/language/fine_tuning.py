@@ -8,9 +8,9 @@ from typing import Any
 
 import mxnet as mx
 
-from d2lib.data.conversations import is_json_lines, load_conversations, split_conversations
 from d2lib.data.files import Source
-from d2lib.data.sources import NAMES, Sources
+from d2lib.data.texts.conversations import is_json_lines, load_conversations, split_conversations
+from d2lib.data.texts.sources import NAMES, Sources
 from d2lib.metrics.losses import mean_loss
 from d2lib.metrics.perplexity import perplexity
 from d2lib.models.lora import add_lora, merge_lora
@@ -33,7 +33,7 @@ from d2lib.recipes.run import (
     rise_and_fall,
     train_run,
 )
-from d2lib.runtime.contexts import initialize, set_seed, trainable_arrays
+from d2lib.runtime.engine.contexts import initialize, set_seed, trainable_arrays
 from d2lib.runtime.errors import InputError, positive_number
 from d2lib.training.checkpoint import Checkpoint
 from d2lib.training.runs import RunFolder

@@ -11,13 +11,13 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.cleaning import clean_text, compose
-from d2lib.data.corpus import TEXTS
 from d2lib.data.files import Source
-from d2lib.data.items import LONGEST_ITEM, SeenItems, items_of
-from d2lib.data.sources import load_texts
-from d2lib.data.tokenizers import END_OF_LINE
-from d2lib.data.vocab import Vocab
+from d2lib.data.texts.cleaning import clean_text, compose
+from d2lib.data.texts.corpus import TEXTS
+from d2lib.data.texts.items import LONGEST_ITEM, SeenItems, items_of
+from d2lib.data.texts.sources import load_texts
+from d2lib.data.tokens.tokenizers import END_OF_LINE
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.decoding.sampling import Sampler, generate
 from d2lib.decoding.text import continue_text, last_logits, warn_of_unseen
 from d2lib.metrics.perplexity import evaluate_loss, perplexity
@@ -29,7 +29,7 @@ from d2lib.recipes.language.settings import Settings
 from d2lib.recipes.language.tasks import ItemTask
 from d2lib.recipes.run import Trained
 from d2lib.runtime.console import warn
-from d2lib.runtime.contexts import context_of
+from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.training.history import History
 

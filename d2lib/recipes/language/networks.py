@@ -15,8 +15,8 @@ from d2lib.optimizers.adam import FusedAdamW
 from d2lib.optimizers.muon import FusedMuon
 from d2lib.optimizers.updaters import Updater
 from d2lib.recipes.language.settings import Settings
-from d2lib.runtime.contexts import initialize, trainable_arrays
-from d2lib.runtime.gluon_internals import is_initialized, named_blocks, named_parameters
+from d2lib.runtime.engine.contexts import initialize, trainable_arrays
+from d2lib.runtime.engine.gluon_internals import is_initialized, named_blocks, named_parameters
 from d2lib.training.checkpoint import get_weights, set_weights
 
 

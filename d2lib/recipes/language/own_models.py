@@ -20,8 +20,8 @@ from mxnet import gluon, nd
 from d2lib.recipes.language.networks import initialize_model
 from d2lib.recipes.language.settings import OWN, Settings
 from d2lib.runtime.console import listed
+from d2lib.runtime.engine.gluon_internals import has_values, named_parameters
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import has_values, named_parameters
 
 ModelChoice = str | Callable[..., gluon.Block]  # a built-in name, FILE.py:FUNCTION, or a function
 

@@ -10,8 +10,13 @@ import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.conversations import Messages, checked_messages, is_json_lines, load_conversations
 from d2lib.data.files import Source
+from d2lib.data.texts.conversations import (
+    Messages,
+    checked_messages,
+    is_json_lines,
+    load_conversations,
+)
 from d2lib.decoding.sampling import Sampler, decode
 from d2lib.decoding.translation import Alignment
 from d2lib.metrics.losses import mean_loss
@@ -22,7 +27,7 @@ from d2lib.pretrained.encoder import PretrainedEncoder, attention_maps
 from d2lib.pretrained.source import Pretrained
 from d2lib.recipes.language.model import LanguageModel
 from d2lib.recipes.language.targets import TargetTask, answers, windows
-from d2lib.runtime.contexts import context_of, try_gpu
+from d2lib.runtime.engine.contexts import context_of, try_gpu
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.training.history import History
 

@@ -7,10 +7,10 @@ from typing import Any
 import mxnet as mx
 from mxnet import gluon
 
-from d2lib.data.bpe import BytePairEncoder
 from d2lib.data.files import Source
-from d2lib.data.tokenizers import CharacterTokenizer, WordTokenizer, tokenizer_for
-from d2lib.data.vocab import Vocab
+from d2lib.data.tokens.bpe import BytePairEncoder
+from d2lib.data.tokens.tokenizers import CharacterTokenizer, WordTokenizer, tokenizer_for
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.models.gpt import GPT
 from d2lib.models.mingru import MinGRUModel
 from d2lib.models.rnn_gluon import RNNModel
@@ -23,9 +23,9 @@ from d2lib.recipes.language.own_models import ModelChoice, own_model, require_sa
 from d2lib.recipes.language.pretrained import PretrainedLanguageModel, open_language_model
 from d2lib.recipes.language.settings import OWN, Settings
 from d2lib.recipes.run import load_run
-from d2lib.runtime.contexts import try_gpu
+from d2lib.runtime.engine.contexts import try_gpu
+from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.gluon_internals import option
 from d2lib.training.checkpoint import load_checkpoint, run_kind
 from d2lib.training.history import History, TrainResult
 

@@ -10,8 +10,8 @@ import mxnet as mx
 import numpy as np
 from matplotlib.figure import Figure
 
-from d2lib.data.cleaning import clean_text
-from d2lib.data.sources import Sources, load_texts
+from d2lib.data.texts.cleaning import clean_text
+from d2lib.data.texts.sources import Sources, load_texts
 from d2lib.metrics.perplexity import evaluate_loss, perplexity
 from d2lib.models.ngram import KneserNey
 from d2lib.plot.style import line_style, plain
@@ -22,7 +22,7 @@ from d2lib.recipes.language.settings import WARM_UP, Settings, default_settings
 from d2lib.recipes.language.tasks import next_token_task
 from d2lib.recipes.run import CLIP, rise_and_fall
 from d2lib.runtime.console import table
-from d2lib.runtime.contexts import set_seed, try_gpu
+from d2lib.runtime.engine.contexts import set_seed, try_gpu
 from d2lib.runtime.errors import InputError, one_of, positive_number, whole_number
 from d2lib.training.loop import MAX_TOKEN_LOSS, fit
 

@@ -10,8 +10,8 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.conversations import Messages
-from d2lib.data.padding import batch_rows, padded
+from d2lib.data.batches.padding import batch_rows, padded
+from d2lib.data.texts.conversations import Messages
 from d2lib.metrics.losses import real_rows
 from d2lib.models.families import CausalTransformer
 from d2lib.pretrained.tokenizer import PretrainedTokenizer

@@ -9,7 +9,7 @@ import numpy as np
 from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.padding import batch_rows, padded
+from d2lib.data.batches.padding import batch_rows, padded
 from d2lib.metrics.losses import mean_loss, real_rows
 from d2lib.metrics.perplexity import token_losses
 from d2lib.metrics.sampled_softmax import sampled_cross_entropy

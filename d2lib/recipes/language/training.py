@@ -7,13 +7,13 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from d2lib.data.cleaning import is_benchmark
-from d2lib.data.corpus import TEXTS
+from d2lib.data.batches.windows import count_batches
 from d2lib.data.files import Source
-from d2lib.data.items import SeenItems, items_of
-from d2lib.data.sources import NAMES, Sources
-from d2lib.data.tokenizers import END_OF_LINE
-from d2lib.data.windows import count_batches
+from d2lib.data.texts.cleaning import is_benchmark
+from d2lib.data.texts.corpus import TEXTS
+from d2lib.data.texts.items import SeenItems, items_of
+from d2lib.data.texts.sources import NAMES, Sources
+from d2lib.data.tokens.tokenizers import END_OF_LINE
 from d2lib.metrics.perplexity import evaluate_loss, perplexity
 from d2lib.models.ngram import KneserNey
 from d2lib.pretrained.files import is_pretrained
@@ -36,7 +36,7 @@ from d2lib.recipes.language.settings import ARCHITECTURE, WARM_UP, Settings, def
 from d2lib.recipes.language.tasks import ItemTask, next_token_task
 from d2lib.recipes.run import check_size, choices, configure, find_source, rise_and_fall, train_run
 from d2lib.runtime.console import say
-from d2lib.runtime.contexts import set_seed, try_gpu
+from d2lib.runtime.engine.contexts import set_seed, try_gpu
 from d2lib.runtime.errors import InputError
 from d2lib.training.checkpoint import is_run, run_kind
 from d2lib.training.runs import RunFolder

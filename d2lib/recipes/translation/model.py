@@ -8,12 +8,18 @@ from typing import Any
 import mxnet as mx
 
 from d2lib.data.files import Source
-from d2lib.data.pair_batches import sentence_tokens
-from d2lib.data.pair_files import Pair
-from d2lib.data.pairs import checked_pairs, load_pairs
-from d2lib.data.sentences import TextStyle, cased_tokens, detokenize, split_sentences, tokenize
-from d2lib.data.subwords import SubwordTokenizer
-from d2lib.data.vocab import Vocab
+from d2lib.data.pairs.batches import sentence_tokens
+from d2lib.data.pairs.files import Pair
+from d2lib.data.pairs.loading import checked_pairs, load_pairs
+from d2lib.data.tokens.sentences import (
+    TextStyle,
+    cased_tokens,
+    detokenize,
+    split_sentences,
+    tokenize,
+)
+from d2lib.data.tokens.subwords import SubwordTokenizer
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.decoding.translation import Alignment, align, translate_tokens
 from d2lib.metrics.bleu import bleu_interval, bleu_tokenizer, text_bleu
 from d2lib.recipes.run import (

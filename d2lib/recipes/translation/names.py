@@ -9,11 +9,11 @@ from collections.abc import Collection, Container, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from d2lib.data.pair_batches import PairBatches
-from d2lib.data.pair_files import Pair
-from d2lib.data.sentences import cased_tokens, tokenize
-from d2lib.data.subwords import SubwordTokenizer
-from d2lib.data.vocab import Vocab
+from d2lib.data.pairs.batches import PairBatches
+from d2lib.data.pairs.files import Pair
+from d2lib.data.tokens.sentences import cased_tokens, tokenize
+from d2lib.data.tokens.subwords import SubwordTokenizer
+from d2lib.data.tokens.vocab import Vocab
 
 RENAMED = 0.12  # made-up pairs for each real one
 NUMBERS = 0.25  # the share of the made-up pairs that have a number

@@ -17,7 +17,7 @@ from d2lib.optimizers.adam import FusedAdamW
 from d2lib.optimizers.muon import FusedMuon
 from d2lib.optimizers.updaters import Updater
 from d2lib.recipes.run import make_whole, rise_and_fall
-from d2lib.runtime.contexts import trainable_arrays
+from d2lib.runtime.engine.contexts import trainable_arrays
 from d2lib.runtime.errors import fraction, one_of, positive_number
 from d2lib.runtime.limits import layer_count, layer_width
 from d2lib.seq2seq import PairBatch

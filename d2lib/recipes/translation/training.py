@@ -10,12 +10,18 @@ from typing import Any
 import mxnet as mx
 
 from d2lib.data.files import Source
-from d2lib.data.pair_batches import PairBatches
-from d2lib.data.pair_files import Pair, read_as_in_0_1
-from d2lib.data.pairs import PAIR_SETS, checked_pairs, load_pairs, split_pairs, warn_of_overlap
-from d2lib.data.sentences import TextStyle, split_sentences, tokenize
-from d2lib.data.subwords import SubwordTokenizer
-from d2lib.data.vocab import Vocab
+from d2lib.data.pairs.batches import PairBatches
+from d2lib.data.pairs.files import Pair, read_as_in_0_1
+from d2lib.data.pairs.loading import (
+    PAIR_SETS,
+    checked_pairs,
+    load_pairs,
+    split_pairs,
+    warn_of_overlap,
+)
+from d2lib.data.tokens.sentences import TextStyle, split_sentences, tokenize
+from d2lib.data.tokens.subwords import SubwordTokenizer
+from d2lib.data.tokens.vocab import Vocab
 from d2lib.recipes.run import (
     check_size,
     choices,
@@ -35,7 +41,7 @@ from d2lib.recipes.translation.settings import (
     training_loss,
 )
 from d2lib.runtime.console import say
-from d2lib.runtime.contexts import initialize, set_seed, try_gpu
+from d2lib.runtime.engine.contexts import initialize, set_seed, try_gpu
 from d2lib.runtime.errors import InputError
 from d2lib.seq2seq import seq2seq_loss
 from d2lib.training.history import History

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mxnet import nd
 
-from d2lib.data.corpus import load_text, split_corpus
+from d2lib.data.texts.corpus import load_text, split_corpus
 from d2lib.exercises.exercise import Function, Goal, WrongAnswer
 from d2lib.exercises.projects.gpt.solutions import train_gpt
 

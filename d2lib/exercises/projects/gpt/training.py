@@ -13,7 +13,7 @@ from mxnet.ndarray import NDArray
 from d2lib.exercises.exercise import Case, Exercise, Function, WrongAnswer, variant
 from d2lib.exercises.gradients import build_block
 from d2lib.exercises.projects.gpt.solutions import random_windows, train
-from d2lib.runtime.gluon_internals import named_parameters
+from d2lib.runtime.engine.gluon_internals import named_parameters
 
 NUM_WINDOWS = 600  # of at most 5 kinds, so a count half off its mean is 6 standard deviations off
 VOCAB_SIZE = 4

@@ -6,7 +6,7 @@ import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.data.corpus import load_text, split_corpus
+from d2lib.data.texts.corpus import load_text, split_corpus
 from d2lib.exercises.exercise import Function, Goal, WrongAnswer
 from d2lib.exercises.projects.language_model.network import READY_MADE_NETWORKS
 from d2lib.exercises.projects.language_model.solutions import sample, train_model

@@ -8,7 +8,7 @@ from mxnet import autograd, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
-from d2lib.data.digits import load_digits
+from d2lib.data.shipped.digits import load_digits
 from d2lib.exercises.exercise import Function, Goal, WrongAnswer
 from d2lib.exercises.projects.optimizers.ready_made import LOADERS, LOOPS, RULES, SCHEDULES
 from d2lib.exercises.projects.optimizers.solutions import tune_and_train

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from d2lib.data.pair_files import Pair
-from d2lib.data.pairs import load_pairs, split_pairs
-from d2lib.data.sentences import tokenize
+from d2lib.data.pairs.files import Pair
+from d2lib.data.pairs.loading import load_pairs, split_pairs
+from d2lib.data.tokens.sentences import tokenize
 from d2lib.exercises.exercise import Function, Goal, WrongAnswer
 from d2lib.exercises.projects.translator.solutions import train_translator
 from d2lib.metrics.bleu import corpus_bleu

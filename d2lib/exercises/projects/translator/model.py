@@ -15,7 +15,7 @@ from d2lib.exercises.projects.translator.solutions import (
     Encoder,
     masked_softmax,
 )
-from d2lib.runtime.gluon_internals import named_parameters
+from d2lib.runtime.engine.gluon_internals import named_parameters
 
 
 def run_named(

@@ -1,0 +1,1 @@
+"""Dealing ids and examples into minibatches."""

@@ -1,0 +1,1 @@
+"""Sentence pairs for translation: their files, their split and their batches."""

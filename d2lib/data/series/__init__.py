@@ -1,0 +1,1 @@
+"""Time series: a table's rows in order, at even steps of time."""

@@ -1,0 +1,1 @@
+"""Texts to learn from: books, lists, conversations and labelled texts."""

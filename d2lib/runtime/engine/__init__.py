@@ -1,0 +1,1 @@
+"""Working with MXNet's engine: contexts, seeds, threads and quick operators."""

@@ -1,0 +1,1 @@
+"""Running a network as one graph: when that is allowed, and how the graph is made."""
