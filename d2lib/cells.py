@@ -2,21 +2,24 @@
 
 A weight matrix is (outputs, inputs), and the gates are stacked in it in Gluon's order. One product
 then serves all gates, and the weights can be copied to and from Gluon's layers.
-
-Every function here runs on arrays. `scratch_model` also traces them into a graph, which halves the
-time of a training step.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mxnet as mx
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.engine.operators import affine, operators, sigmoid, split_gates, tanh
+from d2lib.runtime.engine.operators import (
+    affine,
+    operators,
+    sigmoid,
+    split_gates,
+    split_steps,
+    tanh,
+)
 from d2lib.runtime.errors import InputError, one_of, whole_number
-from d2lib.runtime.graphs.compiling import TAKES_SYMBOLS, Compiled
 from d2lib.runtime.limits import layer_width, require_memory
 
 State = tuple[NDArray, ...]
@@ -57,15 +60,11 @@ def unroll(cell: Cell, inputs: Arrays, state: State, params: Arrays) -> tuple[Ar
     # Only the recurrence must go step by step. The other two products are done once for all steps.
     from_inputs = affine(F.concat(*inputs, dim=0), W_x, b_x)  # (steps * batch, gates * hidden)
     hiddens = []
-    for from_input in _split_steps(from_inputs, len(inputs)):
+    for from_input in split_steps(from_inputs, len(inputs)):
         state = cell(from_input, affine(state[0], W_h, b_h), state)
         hiddens.append(state[0])
     outputs = affine(F.concat(*hiddens, dim=0), W_out, b_out)  # (steps * batch, vocab)
-    return _split_steps(outputs, len(inputs)), state
-
-
-def _split_steps(X: NDArray, num_steps: int) -> Arrays:
-    return list(X.split(num_steps, axis=0)) if num_steps > 1 else [X]
+    return split_steps(outputs, len(inputs)), state
 
 
 class ScratchModel(NamedTuple):
@@ -104,20 +103,12 @@ def scratch_model(
     def init_rnn_state(batch_size: int, num_hiddens: int, ctx: mx.Context) -> State:
         return tuple(nd.zeros((batch_size, num_hiddens), ctx) for _ in range(state_size))
 
-    @Compiled
-    def graph(F: Any, *arrays: NDArray) -> Arrays:  # a graph takes and returns flat lists
-        params, state, inputs = arrays[:6], arrays[6 : 6 + state_size], arrays[6 + state_size :]
-        outputs, state = unroll(cell, inputs, state, params)
-        return [*state, *outputs]
-
     def rnn(inputs: Arrays, state: State, params: Arrays) -> tuple[Arrays, State]:
         if len(params) != 6 or len(state) != state_size:
             raise InputError(
                 f"This {kind} takes the 6 parameters of its own get_params and a state of "
                 f"{state_size}, not {len(params)} and {len(state)}."
             )
-        results = graph(*params, *state, *inputs)
-        return results[state_size:], tuple(results[:state_size])
+        return unroll(cell, inputs, state, params)
 
-    TAKES_SYMBOLS.add(rnn)  # so a long sample can be one graph too
     return ScratchModel(rnn, get_params, init_rnn_state)

@@ -18,14 +18,8 @@ from d2lib.optimizers.binding import first_states, scheduled
 from d2lib.optimizers.hyperparams import Hyperparams, InitStates, Params, Rule, gluon_optimizer
 from d2lib.plot.lines import check_figure_path
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.replaying import replayed
 from d2lib.training.step import train_step
 from d2lib.training.trials import Trial, TrialResult, report_trial
-
-
-def regression_loss(X: NDArray, y: NDArray, w: NDArray, b: NDArray) -> NDArray:
-    """Each example's loss, for X (batch, features) and y (batch,)."""
-    return squared_loss(linreg(X, w, b), y)
 
 
 def train_ch7(
@@ -90,11 +84,10 @@ def try_rule(
         param.attach_grad()
     rule, states = scheduled(rule, hyperparams), first_states(init_states, params)
     current = dict(hyperparams)  # a copy, since a rule may count its steps in it
-    losses = replayed(regression_loss, params)  # the same numbers, with less Python
 
     def loss(batch: tuple[NDArray, NDArray]) -> tuple[NDArray, int]:
         X, y = batch
-        return losses(X, y), len(y)
+        return squared_loss(linreg(X, w, b), y), len(y)
 
     def update(params: Params) -> None:
         rule(params, states, current)

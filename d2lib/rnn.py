@@ -1,6 +1,5 @@
 """The lesson on recurrent networks: train a character model, and let it write."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,13 +20,13 @@ from d2lib.models.scratch import BoundNetwork
 from d2lib.optimizers.clipping import gradients_of
 from d2lib.optimizers.sgd import sgd
 from d2lib.runtime.console import say
-from d2lib.runtime.engine.contexts import context_of, initialize, size_of
-from d2lib.runtime.engine.threads import core_for_python
+from d2lib.runtime.engine.contexts import context_of, initialize
 from d2lib.runtime.errors import InputError, positive_number, whole_number
+from d2lib.runtime.graphs.compiling import compiled
 from d2lib.runtime.limits import layer_width
 from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, train_loop
-from d2lib.training.progress import is_report_epoch
+from d2lib.training.progress import epoch_line, is_report_epoch
 from d2lib.training.step import train_step
 
 
@@ -225,34 +224,29 @@ def _train_and_predict(
         positive_number("clipping_theta", clip)
     prepare()  # only now, so that a bad argument cannot cost trained weights
 
+    # An unchanged model of d2lib's runs as one graph. Your own code always runs line by line.
+    model, task.model = task.model, compiled(task.model)
+
     def validate() -> float:
-        return sequence_loss(task.model, task.begin_state, held_out, task.ctx)
+        return sequence_loss(model, task.begin_state, held_out, task.ctx)
 
     def report(history: History) -> None:
         sampling = history.epochs in sample_epochs
         if sampling or is_report_epoch(history.epochs, num_epochs, report_period):
-            line = (
-                f"epoch {history.epochs}, perplexity {perplexity(history.losses[-1]):f}, "
-                f"time {history.seconds[-1]:.2f} sec"
-            )
-            if history.valid_losses:
-                line += f", held-out perplexity {perplexity(history.valid_losses[-1]):f}"
-            say(line)
+            say(epoch_line(history, measure=_as_perplexity, decimals=2, ends_held_out=True))
         for prefix in prefixes if sampling else []:
             say(f" - {predict(prefix)}")
 
-    size = size_of(task.model) if isinstance(task.model, BoundNetwork) else math.inf
-    with core_for_python(size, task.batch_size * task.num_steps, task.ctx or mx.current_context()):
-        return train_loop(
-            lambda batch: task.step(batch, params, update, clip),
-            task.batches,
-            params,
-            num_epochs,
-            max_loss=MAX_TOKEN_LOSS,
-            validate=None if held_out is None else validate,
-            on_epoch=report,
-            plot=plot,
-        )
+    return train_loop(
+        lambda batch: task.step(batch, params, update, clip),
+        task.batches,
+        params,
+        num_epochs,
+        max_loss=MAX_TOKEN_LOSS,
+        validate=None if held_out is None else validate,
+        on_epoch=report,
+        plot=plot,
+    )
 
 
 def predict_rnn(
@@ -321,11 +315,15 @@ def evaluate_rnn(
     return sequence_loss(model, lambda rows: init_rnn_state(rows, num_hiddens, ctx), ids, ctx)
 
 
+def _as_perplexity(loss: float) -> str:
+    return f"perplexity {perplexity(loss):f}"
+
+
 def _sgd_at(lr: float) -> Callable[[Arrays], object]:
     return partial(sgd, lr=positive_number("lr", lr), batch_size=1)  # the loss is a mean already
 
 
-def _as_model(rnn: Forward, params: Arrays, vocab_size: int, ctx: mx.Context) -> Model:
+def _as_model(rnn: Forward, params: Arrays, vocab_size: int, ctx: mx.Context) -> Any:
     """Give a scratch network `RNNModel`'s interface, so that one trainer serves both."""
     for i, param in enumerate(params):
         if ctx and param.context != ctx:

@@ -16,9 +16,10 @@ from d2lib.optimizers.schedules import LinearSchedule
 from d2lib.runtime.console import say
 from d2lib.runtime.engine.contexts import context_of, initialize
 from d2lib.runtime.errors import InputError, positive_number, whole_number
+from d2lib.runtime.graphs.compiling import compiled
 from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, train_loop
-from d2lib.training.progress import is_report_epoch
+from d2lib.training.progress import epoch_line, is_report_epoch
 from d2lib.training.step import train_step
 
 PairBatch = Sequence[NDArray]  # X, X_valid_len, Y, Y_valid_len
@@ -30,7 +31,7 @@ def teacher_forcing(model: gluon.Block, batch: PairBatch, ctx: mx.Context) -> tu
     """A batch's summed loss and its number of tokens, when each step is given the true past."""
     X, X_len, Y, Y_len = (array.as_in_context(ctx) for array in batch)
     Y_input, labels, lengths = Y[:, :-1], Y[:, 1:], nd.relu(Y_len.astype("float32") - 1)
-    logits, _ = model(X, Y_input, X_len, lengths)
+    logits, _ = compiled(model, any_shape=True)(X, Y_input, X_len, lengths)
     count = length_mask(labels, lengths).sum().asscalar()
     return MaskedSoftmaxCELoss()(logits, labels, lengths).sum(), float(count)
 
@@ -113,11 +114,7 @@ def train_ch7(
 
     def report(history: History) -> None:
         if is_report_epoch(history.epochs, num_epochs, round(num_epochs / 4)):
-            ending = "".join(f", held-out loss {x:.3f}" for x in history.valid_losses[-1:])
-            say(
-                f"epoch {history.epochs}, loss {history.losses[-1]:.3f}, "
-                f"time {history.seconds[-1]:.1f} sec{ending}"
-            )
+            say(epoch_line(history, ends_held_out=True))
 
     history = train_loop(
         step,

@@ -1,6 +1,5 @@
 """The lesson on the Transformer: masked batches, an epoch of training, and the task of copying."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -12,15 +11,15 @@ from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.tokens.vocab import as_ids
-from d2lib.decoding.search import threads_to_search, write_greedily
+from d2lib.decoding.search import greedy_search
 from d2lib.metrics.losses import loss_value, mean_loss, real_rows
 from d2lib.models.masking import subsequent_mask
 from d2lib.models.transformer import Transformer, TransformerDecoder, TransformerEncoder
 from d2lib.runtime.console import say
-from d2lib.runtime.engine.contexts import context_of, initialize, size_of
-from d2lib.runtime.engine.gluon_internals import from_numpy, trainer_params
-from d2lib.runtime.engine.threads import core_for_python
+from d2lib.runtime.engine.contexts import context_of, initialize
+from d2lib.runtime.engine.gluon_internals import trainer_params
 from d2lib.runtime.errors import DivergenceError, InputError, require_filled, whole_number
+from d2lib.runtime.graphs.compiling import compiled
 from d2lib.training.loop import train_loop
 from d2lib.training.step import train_step
 
@@ -41,16 +40,14 @@ def run_epoch(
     is a number for the messages. For `model` and `loss_fn`, see `batch_loss`.
     """
     ctx = ctx or context_of(model)
-    summed_loss = partial(batch_loss, model, loss_fn, ctx)
+    summed_loss = partial(batch_loss, compiled(model, any_shape=True), loss_fn, ctx)
     log = _Log(epoch)
     if trainer is None:
         return mean_loss(log.watch(map(summed_loss, data_iter)))
     params = trainer_params(trainer)
-    size = size_of(model) if type(model) is Transformer else math.inf
 
     def step(batch: Batch) -> tuple[float, float]:
-        with core_for_python(size, batch.src.size if isinstance(batch, Batch) else 0, ctx):
-            return train_step(summed_loss, params, lambda _: trainer.step(1), batch)
+        return train_step(summed_loss, params, lambda _: trainer.step(1), batch)
 
     try:
         return train_loop(step, lambda: data_iter, params, 1, on_step=log.add).losses[0]
@@ -60,7 +57,7 @@ def run_epoch(
 
 
 def batch_loss(
-    model: gluon.Block, loss_fn: Callable[..., NDArray], ctx: mx.Context, batch: "Batch"
+    model: Callable[..., NDArray], loss_fn: Callable[..., NDArray], ctx: mx.Context, batch: "Batch"
 ) -> tuple[NDArray | list[NDArray], float]:
     """The summed loss of the target's real tokens, and their number.
 
@@ -135,7 +132,8 @@ def make_model(
     """An initialised `Transformer` for vocabularies of these sizes.
 
     It has `N` encoder and `N` decoder blocks of width `d_model`, with `h` heads and feed-forward
-    networks of width `d_ff`. For the `options`, see `TransformerEncoder`.
+    networks of width `d_ff`. As in the paper, `dropout` applies to the embedded tokens and to each
+    sublayer's output. For the `options`, see `TransformerEncoder`.
 
     >>> model = make_model(11, 11, N=1, d_model=8, d_ff=16, h=2)
     >>> model(nd.ones((2, 5)), nd.ones((2, 3)), None, None).shape
@@ -173,11 +171,10 @@ def greedy_decode(
         raise InputError("greedy_decode takes make_model's model. For others, see greedy_search.")
     max_len, ctx = whole_number("max_len", max_len), context_of(model)
     start_symbol = whole_number("start_symbol", start_symbol, least=0)
-    start = from_numpy(np.full((len(src), 1), start_symbol), ctx)
-    mask = None if src_mask is None else src_mask.as_in_context(ctx)
-    with threads_to_search(model.decoder, start, max_len - 1):
-        state = model.begin(src.as_in_context(ctx), mask)
-        rows = write_greedily(model.decoder, start, state, max_len - 1)
+    src, mask = src.as_in_context(ctx), None if src_mask is None else src_mask.as_in_context(ctx)
+    rows: list[list[int]] = [[]] * len(src)
+    if max_len > 1:
+        rows = greedy_search(model, src, mask, max_len - 1, bos=start_symbol, eos=None)
     return nd.array([[start_symbol, *row] for row in rows], ctx)
 
 

@@ -11,13 +11,14 @@ from mxnet import gluon, nd
 from d2lib.audits.checks import Checks
 from d2lib.audits.interfaces import interface_of
 from d2lib.audits.report import QUESTIONS, AuditReport, Finding
-from d2lib.runtime.engine.contexts import context_of, initialize
+from d2lib.runtime.engine.contexts import context_of, initialize, own_random_numbers
 from d2lib.runtime.engine.gluon_internals import has_values, is_initialized
 from d2lib.runtime.errors import positive_number, whole_number
 
 MOST_IDS = 10  # small ids are easy to read in a report
 
 
+@own_random_numbers()
 def audit(
     model: gluon.Block,
     *,
@@ -96,8 +97,6 @@ def _num_ids(model: gluon.Block) -> int:
 @contextmanager
 def _random_weights(model: gluon.Block, rng: np.random.Generator) -> Iterator[None]:
     """Weights large enough for every path to show in the logits, until the block ends."""
-    # The checks reseed MXNet. Afterwards it goes on from a seed drawn from the caller's stream.
-    next_seed = int(nd.random.randint(0, 2**31 - 1).asscalar())
     params = [param for param in model.collect_params().values() if has_values(param)]
     learnable = [param for param in params if param.grad_req != "null"]
     arrays = [array for param in params for array in param.list_data()]
@@ -114,4 +113,3 @@ def _random_weights(model: gluon.Block, rng: np.random.Generator) -> Iterator[No
     finally:
         for array, value in zip(arrays, saved):
             value.copyto(array)
-        mx.random.seed(next_seed)

@@ -1,6 +1,5 @@
 """Which notebooks were handed in, who by, and which exercises are due in each."""
 
-import json
 import os
 import re
 from collections import defaultdict
@@ -24,8 +23,6 @@ from d2lib.exercises.finding import all_exercises, own_exercises
 from d2lib.runtime.console import listed, warn
 from d2lib.runtime.errors import InputError
 
-# Notebooks that were handed out from 0.1.0 are marked on the exercises that they had.
-FIRST_EDITION = json.loads(Path(__file__).with_name("first_edition.json").read_bytes())
 NAME_THEIR_FILE = "If those are your own exercises, name their file with --exercises."
 
 
@@ -69,19 +66,15 @@ class Course:
         self.chapters = list(self._known_chapters())
 
     def _known_chapters(self) -> Iterator[tuple[str, str, list[str]]]:
-        """The file name, title and exercises of each chapter, and last of those of 0.1.0."""
+        """The file name, title and exercises of each chapter."""
         for path in *self.own_chapters, *chapter_paths(), *project_paths():
             chapter = read_notebook(path)
             yield path.stem, title_of(chapter), exercises_in(chapter)
-        for stem, old in FIRST_EDITION.items():
-            yield stem, old["title"], old["exercises"]
 
     def assigned(self, assignment: str) -> list[str]:
         """The exercises of a chapter, or of a notebook that the instructor handed out."""
         path, book = Path(assignment), [*chapter_paths(), *project_paths()]
         if not path.is_file():
-            if path.stem in FIRST_EDITION.keys() - {chapter.stem for chapter in book}:
-                return FIRST_EDITION[path.stem]["exercises"]
             matches = select_chapters([assignment], [*self.own_chapters, *book])
             path = next((match for match in matches if match in self.own_chapters), matches[0])
         names = exercises_in(read_notebook(path))
@@ -94,13 +87,9 @@ class Course:
     def due_in(self, path: Path, notebook: NotebookNode) -> list[str]:
         """All exercises of the chapter that `notebook` is a copy of, even those deleted from it."""
         own = [name for name in exercises_in(notebook) if name in self.exercises]
-        # Some chapters have kept their titles and gained exercises. Only today's has this section.
-        is_old = not any("## In PyTorch" in cell.source for cell in notebook.cells)
-        best, due = (False, 0, False, False), own
+        best, due = (False, 0, False), own
         for stem, title, names in self.chapters:
-            has_title, shared = title == title_of(notebook), len(set(names) & set(own))
-            was_old = names is FIRST_EDITION.get(stem, {}).get("exercises")
-            likeness = has_title, shared, has_title and was_old == is_old, stem in path.stem
+            likeness = title == title_of(notebook), len(set(names) & set(own)), stem in path.stem
             if likeness > best:
                 best, due = likeness, names
         return due

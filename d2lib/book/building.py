@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,13 +24,14 @@ from d2lib.book.chapters import (
     select_chapters,
     title_of,
 )
-from d2lib.book.execution import NotebookError, execute
+from d2lib.book.execution import NotebookError, execute, kill_kernels
 from d2lib.book.notebooks import read_notebook
 from d2lib.book.pages import write_pages
 from d2lib.book.publishing import check_destination, publish
 from d2lib.book.reference import write_reference
 from d2lib.book.wheel import build_wheel
-from d2lib.runtime.errors import D2libError, InputError, positive_number
+from d2lib.runtime.errors import D2libError, InputError, positive_number, whole_number
+from d2lib.runtime.loading.tuning import threads_of_children, usable_cores
 
 SITE_PACKAGES = ("sphinx", "myst-nb", "furo", "sphinx-copybutton", "sphinx-mathjax-offline")
 
@@ -44,6 +47,7 @@ def build_book(
     seconds: float,
     report: Report,
     strict: bool = False,
+    jobs: int | None = None,
     root: Path | None = None,
     work: Path = WORK,
 ) -> Path:
@@ -55,11 +59,13 @@ def build_book(
         seconds: The time limit of one chapter.
         report: Receives a line of progress at a time.
         strict: Fail on Sphinx's warnings, such as a broken link.
+        jobs: How many chapters run side by side, on one thread each. By default, one for each core.
         root: The folder that holds `chapters/`, and perhaps `projects/` and `docs/`.
         work: Where the cache and the intermediate files go.
     """
     root = root or course_root()
     seconds = positive_number("The time limit", seconds)
+    jobs = usable_cores() if jobs is None else whole_number("--jobs", jobs)
     tools = [version(package) for package in SITE_PACKAGES]  # a missing one shows before any work
     paths = chapter_paths(root) + project_paths(root)
     chosen = select_chapters(names, paths)
@@ -76,12 +82,14 @@ def build_book(
     files = companions(root / "chapters") | companions(root / "projects")
     with FileLock(work / "lock"):
         cache = OutputCache(work / "outputs", files=files.values())
-        unrun = set()
-        for path, notebook in notebooks.items():
-            if path in chosen:
-                run_chapter(path.stem, notebook, cache, seconds, report, files)
-            elif not cache.restore(path.stem, notebook):
-                unrun.add(path)
+        cached = {path for path in paths if cache.restore(path.stem, notebooks[path])}
+        unrun = set(paths) - cached - set(chosen)
+        # A chapter that runs alone may have all the threads.
+        threads = threads_of_children(1) if min(jobs, len(set(chosen) - cached)) > 1 else {}
+        run = partial(run_chapter, cache=cache, seconds=seconds, report=report, files=files)
+        _side_by_side(
+            [partial(run, p.stem, notebooks[p], environment=threads) for p in chosen], jobs
+        )
 
         source = work / "source"
         shutil.rmtree(source, ignore_errors=True)
@@ -97,6 +105,19 @@ def build_book(
     return out / "index.html"
 
 
+def _side_by_side(tasks: Sequence[Callable[[], None]], jobs: int) -> None:
+    """The first error, or Ctrl-C, ends them all."""
+    with ThreadPoolExecutor(jobs) as pool:
+        futures = [pool.submit(task) for task in tasks]
+        try:
+            for future in as_completed(futures):
+                future.result()
+        finally:
+            under_way = [future for future in futures if not future.cancel()]
+            while wait(under_way, timeout=0.1).not_done:  # a kernel may be only just starting
+                kill_kernels()
+
+
 def run_chapter(
     name: str,
     notebook: NotebookNode,
@@ -104,6 +125,7 @@ def run_chapter(
     seconds: float,
     report: Report,
     files: Mapping[str, Path] | None = None,
+    environment: Mapping[str, str] | None = None,
 ) -> None:
     """Fill in the outputs of `notebook`, from the cache if it can."""
     if cache.restore(name, notebook):
@@ -111,7 +133,7 @@ def run_chapter(
         return
     start = time.monotonic()
     try:
-        execute(notebook, seconds, files=files)
+        execute(notebook, seconds, files=files, environment=environment)
     except NotebookError as error:
         first_line = notebook.cells[error.index].source.strip().partition("\n")[0]
         place = f"cell {error.index + 1} (`{first_line}`)"

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ def execute(
     *,
     files: Mapping[str, Path] | None = None,
     grading: bool = False,
+    environment: Mapping[str, str] | None = None,
 ) -> None:
     """Run `notebook` and fill in its outputs, or raise `NotebookError`.
 
@@ -58,11 +59,22 @@ def execute(
         for name, path in (files or {}).items():
             Path(scratch, "work", name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, Path(scratch, "work", name))
-        _Executor(Path(scratch), seconds, grading).preprocess(notebook)
+        _Executor(Path(scratch), seconds, grading, environment or {}).preprocess(notebook)
+
+
+_kernels: set[Callable[[], None]] = set()  # for each that is running, the function that kills it
+
+
+def kill_kernels() -> None:
+    """Ctrl-C reaches only the main thread, and other threads would wait for their notebooks."""
+    for kill in list(_kernels):
+        kill()
 
 
 class _Executor(ExecutePreprocessor):
-    def __init__(self, scratch: Path, seconds: float, grading: bool) -> None:
+    def __init__(
+        self, scratch: Path, seconds: float, grading: bool, environment: Mapping[str, str]
+    ) -> None:
         super().__init__(
             allow_errors=grading,
             record_timing=False,
@@ -71,6 +83,7 @@ class _Executor(ExecutePreprocessor):
             extra_arguments=["--InlineBackend.figure_formats=retina"],
         )
         self.scratch, self.seconds, self.grading = scratch, seconds, grading
+        self.environment = environment  # variables for the kernel
         self.expired: float | None = None  # the limit that ran out
         self.missing_data = ""  # why a download failed, once one has
 
@@ -88,6 +101,7 @@ class _Executor(ExecutePreprocessor):
     def setup_kernel(self, **options: Any) -> Any:
         folder = self.scratch / "work"
         environment = os.environ | {
+            **self.environment,
             "IPYTHONDIR": str(self.scratch / "ipython"),  # none of the user's start-up scripts
             "MPLBACKEND": "module://matplotlib_inline.backend_inline",
             "TMPDIR": str(self.scratch),
@@ -98,8 +112,12 @@ class _Executor(ExecutePreprocessor):
             process_tree(self.km.provisioner.pid) as kill,  # type: ignore[union-attr]
         ):
             self.kill = kill
-            with self.limited_to(self.seconds):
-                yield
+            _kernels.add(kill)
+            try:
+                with self.limited_to(self.seconds):
+                    yield
+            finally:
+                _kernels.discard(kill)
 
     @contextlib.contextmanager
     def limited_to(self, seconds: float) -> Iterator[None]:

@@ -98,13 +98,21 @@ def build(
     out: Annotated[Path, Option(help="The site's folder.")] = Path("site"),
     timeout: Annotated[float, Option(help="Seconds that one chapter may take.")] = 600,
     strict: Annotated[bool, Option("--strict", help="Fail on warnings, too.")] = False,
+    jobs: Annotated[
+        int | None,
+        Option(min=1, help="Chapters to run side by side. By default, one for each core."),
+    ] = None,
 ) -> None:
     """Execute the chapters that changed, and write a static site: of ./chapters, or of the book."""
     with needs_extra("book"):
         from d2lib.book.building import build_book
 
         out = out.expanduser()
-        print(build_book(chapter or [], out, seconds=timeout, strict=strict, report=_report))
+        print(
+            build_book(
+                chapter or [], out, seconds=timeout, strict=strict, jobs=jobs, report=_report
+            )
+        )
 
 
 @app.command()

@@ -13,7 +13,7 @@ import typer
 import d2lib
 from d2lib.data.downloads import DOWNLOADS, cache_folder, user_folder
 from d2lib.runtime.errors import D2libError
-from d2lib.runtime.loading import cuda, hook
+from d2lib.runtime.loading import cuda, tuning
 
 if TYPE_CHECKING:
     import mxnet as mx
@@ -35,8 +35,8 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "Python", f"{platform.python_version()} ({sys.executable})"
     yield "NumPy", np.__version__
     yield "system", platform.platform()
-    avx2 = "with" if hook.has_avx2() else "without"
-    yield "CPU", f"{platform.machine()} {avx2} AVX2, {hook.usable_cores()} usable cores"
+    avx2 = "with" if tuning.has_avx2() else "without"
+    yield "CPU", f"{platform.machine()} {avx2} AVX2, {tuning.usable_cores()} usable cores"
     yield "data folder", f"{user_folder() or 'D2LIB_DATA is not set'}; cache {cache_folder()}"
     own = user_folder() or cache_folder()
     present = [n for n, d in DOWNLOADS.items() if d.cached.exists() or (own / d.filename).exists()]
@@ -49,8 +49,13 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "MXNet", f"{mx.__version__} ({', '.join(built_with)})"
     names = ["OMP_NUM_THREADS", "GOMP_SPINCOUNT", "OPENBLAS_CORETYPE"]
     for name in names + list(cuda.SETTINGS if "CUDA" in built_with else ()):
-        origin = "set by d2lib" if name in hook.applied else "from your environment"
-        yield name, f"{os.environ[name]} ({origin})" if name in os.environ else "not set"
+        if name in tuning.applied:
+            yield name, f"{tuning.applied[name]} (set by d2lib while MXNet loaded)"
+        else:
+            yield (
+                name,
+                f"{os.environ[name]} (from the environment)" if name in os.environ else "not set",
+            )
     gpus = [ctx for ctx in d2lib.try_all_gpus() if ctx.device_type == "gpu"]
     advice = "this build is for the CPU. On Linux, see `d2lib setup --device gpu`"
     if "CUDA" in built_with:

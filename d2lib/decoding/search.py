@@ -1,8 +1,7 @@
 """Finding a likely translation: greedy search and beam search, for a batch at once."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,15 +10,19 @@ from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.tokens.vocab import as_ids
-from d2lib.decoding.sampling import Sampler, Step, ban, decode, generate
-from d2lib.decoding.unrolled import Unrolled, can_unroll
+from d2lib.decoding.sampling import Sampler, ban, collect, decode, generate
+from d2lib.decoding.unrolled import choices_after, step_in_slots
+from d2lib.models.masking import checked_ids, rounded_up
+from d2lib.models.transformer import TransformerDecoder
 from d2lib.runtime.engine.contexts import size_of
 from d2lib.runtime.engine.gluon_internals import from_numpy
 from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, positive_number, require_filled, whole_number
+from d2lib.runtime.graphs.compiling import Graphs
 
-# Rows, times the tokens of a KV cache. Past this, a graph costs more than it saves.
+# Rows, times the tokens of a KV cache. Past this, fixed shapes cost more than they save.
 SMALL_SEARCH = 1024
+TOKENS_AT_ONCE = 4  # in one graph; those after the last <eos> are wasted
 MAX_BEAM = 10_000
 MAX_LENGTH_PENALTY = 10
 
@@ -32,14 +35,31 @@ class Hypothesis(NamedTuple):
     score: float  # log_prob after the length penalty
 
 
-def next_token_logits(decoder: gluon.Block) -> Step:
-    """A `Decoder` as a step of `decode`."""
+class Search:
+    """A decoder on `rows` rows. A small search keeps its shapes fixed, for the quickest graphs."""
 
-    def step(tokens: NDArray, state: Any) -> tuple[NDArray, Any]:
-        logits, state = decoder(tokens, state)
-        return logits.reshape(0, -1), state  # it is fed one step at a time
+    def __init__(self, model: Any, rows: int, max_len: int, ctx: Any) -> None:
+        self.model, self.graphs = model, Graphs(model, decoding=True)
+        size = rows * (max_len if isinstance(model.decoder, TransformerDecoder) else 1)
+        self.slots = rounded_up(max_len) if self.graphs and size <= SMALL_SEARCH else 0
+        # Such graphs gain from more threads at smaller sizes, as Python does not keep a core busy.
+        self.threads = threads_for(size_of(model.decoder), rows * (10 if self.slots else 1), ctx)
 
-    return step
+    def begin(self, X: NDArray, valid_length: Any) -> Any:
+        """The decoder's first state."""
+        if not isinstance(valid_length, NDArray | None):
+            valid_length = nd.array(valid_length, X.context)
+        state = self.graphs.run(self.model.begin, X, valid_length, any_shape=True)
+        return self.model.decoder.pad_source(state) if self.slots else state
+
+    def step(self, tokens: NDArray, state: Any, rows: NDArray | None = None) -> tuple[NDArray, Any]:
+        """A step of `decode`, which first selects these `rows` of the state."""
+
+        def step(tokens: Any, state: Any, rows: Any, slots: int) -> tuple[Any, Any]:
+            state = state if rows is None else self.model.decoder.select(state, rows)
+            return step_in_slots(self.model.decoder, tokens, state, slots)
+
+        return self.graphs.run(step, tokens, state, rows, self.slots, any_shape=not self.slots)
 
 
 def greedy_search(
@@ -49,7 +69,7 @@ def greedy_search(
     max_len: int,
     *,
     bos: int = 1,
-    eos: int = 2,
+    eos: int | None = 2,
     banned: Sequence[int] = (),
 ) -> list[list[int]]:
     """For each source in X (batch, steps), the likeliest token at each step, up to `<eos>`.
@@ -58,51 +78,16 @@ def greedy_search(
     """
     require_filled(X=X)
     max_len = whole_number("max_len", max_len)
-    start = from_numpy(np.full((len(X), 1), bos), X.context)
-    with threads_to_search(model.decoder, start, max_len):
-        state = model.begin(X, X_valid_len)
-        return write_greedily(model.decoder, start, state, max_len, banned, eos)
-
-
-def write_greedily(
-    decoder: Any,
-    start: NDArray,
-    state: Any,
-    max_len: int,
-    banned: Sequence[int] = (),
-    stop: int | None = None,
-) -> list[list[int]]:
-    """`generate` from a decoder's first state. For a few sentences, a graph does it."""
-    best, unrolled = Sampler(temperature=0, banned=banned), _graphs(decoder, start, max_len)
-    if not unrolled:
-        return generate(next_token_logits(decoder), start, state, max_len, best, stop=stop)
-    state, source = unrolled.begin(decoder, state, max_len)
-    return unrolled.generate(start, state, source, decoder.vocab_size, max_len, best, stop)
-
-
-def threads_to_search(decoder: Any, start: NDArray, max_len: int) -> AbstractContextManager:
-    """A graph gains from more threads at smaller sizes, since Python does not keep a core busy."""
-    rows = len(start) * (10 if _suits_graphs(decoder, start, max_len) else 1)
-    return threads_for(size_of(decoder), rows, start.context)
-
-
-def _suits_graphs(decoder: Any, start: NDArray, max_len: int) -> bool:
-    slots = max_len if getattr(decoder, "has_cache", False) else 1
-    is_small = len(start) * slots <= SMALL_SEARCH
-    return is_small and getattr(decoder, "is_traceable", False) and can_unroll()
-
-
-def _graphs(decoder: Any, start: NDArray, max_len: int) -> Unrolled | None:
-    """The decoder's graphs, if it can be traced and the search is small enough to gain by them."""
-    if not _suits_graphs(decoder, start, max_len):
-        return None
-    as_ids(start, decoder.vocab_size, "The target")
-    return Unrolled.of(decoder, decoder.one_step, 4)
-
-
-def _take_rows(state: Sequence[NDArray], rows: NDArray) -> list[NDArray]:
-    """`select` for a `fixed_state`. Its arrays have the batch first, but for the one position."""
-    return [part.take(rows) if part.ndim > 1 else part for part in state]
+    start, best = from_numpy(np.full((len(X), 1), bos), X.context), Sampler(0, banned=banned)
+    search = Search(model, len(X), max_len, X.context)
+    with search.threads:
+        state = search.begin(X, X_valid_len)
+        if not search.slots:
+            return generate(search.step, start, state, max_len, best, stop=eos)
+        first = checked_ids(start, model.decoder.vocab_size, "The target").reshape(-1)
+        graphs, sizes = search.graphs, (TOKENS_AT_ONCE, search.slots)
+        choices = choices_after(graphs, model.decoder, first, state, best, *sizes)
+        return collect(choices, len(X), max_len, eos)
 
 
 def beam_search(
@@ -126,16 +111,14 @@ def beam_search(
     """
     require_filled(X=X)
     max_len, size = whole_number("max_len", max_len), checked_beam(beam_size, length_penalty)
-    decoder, copies = model.decoder, nd.arange(len(X), repeat=size, ctx=X.context)
+    copies = nd.arange(len(X), repeat=size, ctx=X.context)
     start = from_numpy(np.full((len(copies), 1), bos), X.context)
-    with threads_to_search(decoder, start, max_len):
-        state = decoder.select(model.begin(X, X_valid_len), copies)
-        step, select = next_token_logits(decoder), decoder.select
-        if graphs := _graphs(decoder, start, max_len):
-            state, source = graphs.begin(decoder, state, max_len)
-            step, select = graphs.as_step(source), _take_rows
-        beams = Beams(select, len(X), size, eos, banned, X.context)
-        for _ in islice(decode(step, start, state, beams.extend), max_len):
+    search = Search(model, len(copies), max_len, X.context)
+    beams = Beams(len(X), size, eos, banned, X.context)
+    with search.threads:
+        first = search.begin(X, X_valid_len), copies  # a state, and the rows of it that go on
+        steps = decode(lambda tokens, both: search.step(tokens, *both), start, first, beams.extend)
+        for _ in islice(steps, max_len):
             if beams.ended.asnumpy().all():
                 break
 
@@ -153,15 +136,9 @@ class Beams:
     """The hypotheses that are kept: `size` rows in a run for each source."""
 
     def __init__(
-        self,
-        select: Callable[[Any, NDArray], Any],
-        batch_size: int,
-        size: int,
-        eos: int,
-        banned: Sequence[int],
-        ctx: Any,
+        self, batch_size: int, size: int, eos: int, banned: Sequence[int], ctx: Any
     ) -> None:
-        self.select, self.size, self.eos, self.banned = select, size, eos, banned
+        self.size, self.eos, self.banned = size, eos, banned
         # The rows of a source start alike. Only one may count, or all would pick the same token.
         self.log_probs = nd.array(([0] + [-math.inf] * (size - 1)) * batch_size, ctx)
         self.tokens = nd.zeros((batch_size * size, 1), ctx)  # the first column stands for <bos>
@@ -170,13 +147,13 @@ class Beams:
         self.only_eos: NDArray | None = None
 
     def extend(self, logits: NDArray, state: Any) -> tuple[NDArray, Any]:
-        """Logits (rows, vocab) to the next token of each row kept, and those rows' state."""
+        """Logits (rows, vocab) to each kept row's next token, and the state with those rows."""
         vocab_size = logits.shape[1]
         if self.only_eos is None:  # after <eos> comes only <eos>, at no cost
             as_ids([self.eos], vocab_size, "eos")
             self.only_eos = nd.full(logits.shape, -math.inf, logits.context)
             self.only_eos[:, self.eos] = 0
-        steps = ban(nd.log_softmax(logits), self.banned)
+        steps = ban(nd.log_softmax(logits).astype("float32", copy=False), self.banned)
         totals = self.log_probs.reshape(-1, 1) + nd.where(self.ended, self.only_eos, steps)
 
         candidates = totals.reshape(-1, self.size * vocab_size)  # a row for each source
@@ -187,7 +164,7 @@ class Beams:
         self.log_probs = best.reshape(-1)
         self.tokens = nd.concat(self.tokens.take(rows), chosen.reshape(-1, 1), dim=1)
         self.ended = nd.logical_or(chosen == self.eos, self.log_probs == -math.inf)
-        return chosen, self.select(state, rows)
+        return chosen, (state, rows)
 
 
 def checked_beam(beam_size: int, length_penalty: float) -> int:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import mxnet as mx
@@ -9,15 +10,17 @@ from mxnet import nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.tokens.tokenizers import Tokenizer, tokenizer_for
-from d2lib.decoding.sampling import Sampler, Step, generate
-from d2lib.decoding.unrolled import Unrolled, can_unroll
+from d2lib.decoding.sampling import Sampler, Step, collect, generate
+from d2lib.decoding.unrolled import choices_after
 from d2lib.metrics.perplexity import Model
 from d2lib.runtime.engine.contexts import size_of
 from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, whole_number
+from d2lib.runtime.graphs.compiling import Graphs
 
 PREFIX_STEPS = 64  # a long prefix is read in pieces, so that memory does not grow with it
-LONG_TEXT = 100  # tokens; fewer are written before a graph would be built
+LONG_TEXT = 100  # tokens; fewer do not repay the building of a large graph
+MOST_AT_ONCE, BLOCKS_AT_ONCE = 32, 256  # the tokens in one graph, and the blocks that they pass
 
 
 def as_prefixes(prefixes: str | Sequence[str] | None) -> list[str]:
@@ -48,17 +51,24 @@ def last_logits(model: Model) -> Step:
     return step
 
 
-def _write(model: Any, prefix: NDArray, state: Any, num_tokens: int, sampler: Sampler) -> list[int]:
-    """`generate`, by a graph where the text is long and the model can be traced."""
-    step = last_logits(model)
-    is_long = whole_number("The length", num_tokens, least=0) >= LONG_TEXT
-    if not (is_long and getattr(model, "is_traceable", False) and can_unroll()):
-        return generate(step, prefix, state, num_tokens, sampler)[0]
-    logits, state = step(prefix, state)
-    first, weights = sampler(logits).reshape(1, 1), getattr(model, "weights", ())
-    unrolled = Unrolled.of(getattr(model, "function", model), model.one_step, model.tokens_at_once)
-    [rest] = unrolled.generate(first, state, weights, logits.shape[1], num_tokens - 1, sampler)
-    return [int(first.asnumpy().item()), *rest]
+def write(
+    model: Any, prefix: NDArray, state: Any, length: int, sampler: Sampler, stop: int | None = None
+) -> list[list[int]]:
+    """`generate` for a model with `RNNModel`'s interface, by a graph where it may have one."""
+    graphs, step = Graphs(model, decoding=True), last_logits(model)
+    with threads_for(size_of(model), len(prefix), prefix.context):
+        # A KV cache that starts empty grows, and would need a graph for each length.
+        if not (graphs and state and whole_number("The length", length, least=0)):
+            return generate(step, prefix, state, length, sampler, stop=stop)
+        chosen, first, needed = prefix.reshape(-1), [], length if stop is None else 0
+        if prefix.shape[1] > 1:
+            logits, state = step(prefix, state)
+            chosen, needed = sampler(logits).astype("float32"), needed - 1
+            first = [chosen.asnumpy()]
+        most = min(max(BLOCKS_AT_ONCE // len(graphs.parts), 1), MOST_AT_ONCE)
+        at_once = most if needed + 1 >= LONG_TEXT else 1
+        rest = choices_after(graphs, model, chosen, state, sampler, at_once, needed=needed)
+        return collect(chain(first, rest), len(prefix), length, stop)
 
 
 def continue_text(
@@ -90,9 +100,7 @@ def continue_text(
         logits, state = step(nd.array([ids[:PREFIX_STEPS]], ctx), state)
         logits.wait_to_read()
         del ids[:PREFIX_STEPS]
-    X = nd.array([ids], ctx)
-    with threads_for(size_of(model), 1, X.context):
-        written = _write(model, X, state, num_tokens, sampler)
+    [written] = write(model, nd.array([ids], ctx), state, num_tokens, sampler)
     # Whether a word takes a space or a capital depends on the tokens before it.
     start, whole = (
         tokenizer.join([*tokens, *(idx_to_token[i] for i in new)]) for new in ([], written)

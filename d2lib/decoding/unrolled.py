@@ -1,110 +1,65 @@
-"""`decode` as a graph that holds the model, the sampler and several tokens.
+"""`decode` with the model, the sampler and several tokens in one graph.
 
 For one sequence, an operator's work takes less time than calling it from Python does.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from mxnet import autograd, gluon, nd
+from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.decoding.sampling import Sampler, Step, ban, collect, decode
-from d2lib.runtime.engine.gluon_internals import named_blocks
-from d2lib.runtime.engine.operators import add
-from d2lib.runtime.graphs.compiling import Compiled
-from d2lib.runtime.graphs.quicker_graphs import for_one_token
-
-# (F, ids (batch, 1), state, *constants) -> logits (batch, vocab) and a state of the same shapes
-OneStep = Callable[..., tuple[Any, Sequence[Any]]]
+from d2lib.decoding.sampling import Sampler, ban, decode
+from d2lib.models.kv_cache import KVCache
+from d2lib.runtime.engine.operators import add, as_type, operators
+from d2lib.runtime.graphs.compiling import Graphs
+from d2lib.runtime.graphs.graph import mapped
 
 
-def can_unroll() -> bool:
-    return Compiled.enabled and not (autograd.is_recording() or autograd.is_training())
+def step_in_slots(model: Any, tokens: Any, state: Any, slots: int = 0) -> tuple[Any, Any]:
+    """Ids (batch, 1) to logits (batch, vocab), and a state with any `slots` in its KV cache."""
+    logits, state = model(tokens, state)
+    state = mapped(lambda cache: cache.resized(slots), state, KVCache) if slots else state
+    return logits.reshape((0, -1)), state
 
 
-class Unrolled:
-    """`steps` rounds of `one_step` and a sampler, compiled. `model` owns any parameters."""
+def choices_after(
+    graphs: Graphs,
+    model: Any,
+    chosen: NDArray,
+    state: Any,
+    sampler: Sampler,
+    at_once: int,
+    slots: int = 0,
+    needed: int = 0,
+) -> Iterator[list[float]]:
+    """The choices that follow `chosen` (batch,), from the random numbers that `decode` would draw.
 
-    def __init__(self, one_step: OneStep, steps: int, model: gluon.Block | None = None) -> None:
-        self.one_step, self.steps, self.layers = one_step, steps, _layers_of(model)
-        self.graph = Compiled(self._write, model, for_one_token)
-        self.single = Compiled(self._step, model, for_one_token)
-        read_source = getattr(model, "read_source", None)
-        self.read_source = read_source and Compiled(read_source, model, for_one_token)
-
-    @classmethod
-    def of(cls, owner: Any, one_step: OneStep, steps: int) -> "Unrolled":
-        """The one that is kept with `owner`, a model or a function, unless its layers changed."""
-        model = owner if isinstance(owner, gluon.Block) else None
-        if not hasattr(owner, "unrolled") or owner.unrolled.layers != _layers_of(model):
-            owner.unrolled = cls(one_step, steps, model)
-        return owner.unrolled
-
-    def generate(
-        self,
-        tokens: NDArray,
-        state: Sequence[NDArray],
-        constants: Sequence[NDArray],
-        vocab_size: int,
-        num_tokens: int,
-        sampler: Sampler,
-        stop: int | None = None,
-    ) -> list[list[int]]:
-        """What `generate` gives after `tokens` (batch, 1), from the same random numbers."""
-        penalties = ban(nd.zeros((len(tokens), vocab_size), tokens.context), sampler.banned)
-        options = {"sampler": replace(sampler, banned=()), "state_size": len(state)}
-
-        def choices(tokens: NDArray, state: Sequence[NDArray]) -> Iterator[Any]:
-            queued: list[NDArray] = []
-            for done in range(self.steps, num_tokens + self.steps, self.steps):
-                written, tokens, *state = self.graph(
-                    tokens, penalties, *state, *constants, **options
-                )
-                queued.append(written)
-                # Where the next call is sure to be needed, it is made while this one runs.
-                ahead = 1 if stop is None and done < num_tokens else 0
-                while len(queued) > ahead:
-                    yield from queued.pop(0).asnumpy().tolist()
-
-        return collect(choices(tokens, state), len(tokens), num_tokens, stop)
-
-    def begin(self, decoder: Any, state: Any, max_len: int) -> tuple[list[NDArray], list[NDArray]]:
-        """A decoder's first state and its constants, as its `one_step` takes them."""
-        state, source = decoder.fixed_state(state, max(max_len, 1))
-        return state, self.read_source(*source) if self.read_source else source
-
-    def as_step(self, constants: Sequence[NDArray]) -> Step:
-        """`one_step` alone as a graph, for a search that chooses in its own way."""
-
-        def step(tokens: NDArray, state: Sequence[NDArray]) -> tuple[NDArray, Any]:
-            logits, *state = self.single(tokens, *state, *constants, state_size=len(state))
-            return logits, state
-
-        return step
-
-    def _step(self, F: Any, tokens: Any, *arrays: Any, state_size: int) -> list[Any]:
-        logits, state = self.one_step(F, tokens, arrays[:state_size], *arrays[state_size:])
-        return [logits, *state]
-
-    def _write(
-        self, F: Any, tokens: Any, penalties: Any, *arrays: Any, sampler: Sampler, state_size: int
-    ) -> list[Any]:
-        """The ids (steps, batch), the last of them as the next input, and the state."""
-        state, constants = list(arrays[:state_size]), arrays[state_size:]
-
-        def step(X: Any, state: Any) -> tuple[Any, Any]:
-            return self.one_step(F, X, state, *constants)
-
-        def choose(logits: Any, new_state: Any) -> tuple[Any, Any]:
-            state[:] = new_state
-            return sampler.draw(add(logits, penalties)), new_state
-
-        chosen = list(islice(decode(step, tokens, state, choose), self.steps))
-        return [F.stack(*chosen), chosen[-1].reshape((-1, 1)), *state]
+    A graph holds `at_once` tokens. At least `needed` tokens are sure to be read.
+    """
+    penalties = ban(nd.zeros((1, model.vocab_size), chosen.context), sampler.banned)
+    constants, queued = (penalties, replace(sampler, banned=()), at_once, slots), []
+    while True:
+        written, chosen, state = graphs.run(_write, model, chosen, state, *constants)
+        queued.append(written)
+        needed -= at_once
+        while len(queued) > (needed > 0):  # the next call is made while this one runs
+            yield from queued.pop(0).asnumpy().tolist()
 
 
-def _layers_of(model: gluon.Block | None) -> list[gluon.Block]:
-    return [block for _, block in named_blocks(model)] if model is not None else []
+def _write(
+    model: Any, chosen: Any, state: Any, penalties: Any, sampler: Sampler, count: int, slots: int
+) -> tuple[Any, Any, Any]:
+    """The next ids (count, batch), the last of them, and the state."""
+
+    def choose(logits: Any, after: Any) -> tuple[Any, Any]:
+        nonlocal state
+        state = after
+        return sampler.draw(add(as_type(logits, "float32"), penalties)), after
+
+    step = partial(step_in_slots, model, slots=slots)
+    written = list(islice(decode(step, chosen.reshape((-1, 1)), state, choose), count))
+    return operators(chosen).stack(*written), written[-1], state

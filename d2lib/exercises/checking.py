@@ -17,7 +17,7 @@ from d2lib.exercises.reporting import cause_of, describe, explain, last_own_line
 from d2lib.exercises.statuses import BORROWED, FAILED, NO_MARK, NOT_ATTEMPTED, PASSED
 from d2lib.exercises.values import Raised, agree
 from d2lib.exercises.watching import LEARNER, Calls, author_of, functions_in, unwrapped, watch
-from d2lib.runtime.engine.contexts import set_seed
+from d2lib.runtime.engine.contexts import own_random_numbers, set_seed
 from d2lib.runtime.errors import InputError
 from d2lib.runtime.loading.numpy_mode import refuse_numpy_mode
 
@@ -148,6 +148,7 @@ def _judge_cases(
     return Verdict(name, FAILED, "\n".join(lines), mistake, error), calls
 
 
+@own_random_numbers()
 def _judge_goal(goal: Goal, answer: Function) -> tuple[Verdict, Calls]:
     name, data, start = goal.name, goal.data(), time.monotonic()
     set_seed(0)  # the same answer gets the same verdict, for the learner and for the grader

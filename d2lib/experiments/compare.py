@@ -13,8 +13,9 @@ from d2lib.optimizers.binding import as_update
 from d2lib.optimizers.hyperparams import Hyperparams, InitStates, Rule, require_mapping
 from d2lib.plot.lines import check_figure_path, plot_lines
 from d2lib.runtime.console import say
+from d2lib.runtime.engine.contexts import draw_seed
 from d2lib.runtime.errors import InputError, positive_number
-from d2lib.training.trials import Trial, TrialResult, draw_seed, plot_trials
+from d2lib.training.trials import Trial, TrialResult, plot_trials
 
 
 def compare_optimizers(

@@ -7,9 +7,9 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.forecasting.distributions import Gaussian, StudentT
-from d2lib.runtime.engine.fused_rnn import run_level
+from d2lib.runtime.engine.fused_rnn import run_layers, zero_state
+from d2lib.runtime.engine.operators import operators, shape_of
 from d2lib.runtime.errors import InputError, one_of, whole_number
-from d2lib.runtime.graphs.compiling import Compiled
 from d2lib.runtime.limits import layer_width
 
 # Each with the number of its parameters.
@@ -53,7 +53,6 @@ class DeepAR(gluon.Block):
             self.unit = self.params.get(
                 "unit", shape=(1,), dtype="float64", init="zeros", grad_req="null"
             )
-        self.compiled = Compiled(self.run, self)
 
     def scaling(self, history: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The centre, the spread and the size of each row of `history`. Each is (batch, 1).
@@ -72,18 +71,13 @@ class DeepAR(gluon.Block):
 
         The last distribution is for the value that follows `values`.
         """
-        state = state or self.lstm.begin_state(len(values), ctx=values.context)
-        h, c, *outputs = self.compiled(values, size, *state, length=values.shape[1])
-        return self.family.from_outputs(*outputs), [h, c]
-
-    def run(self, F: Any, values: Any, size: Any, *state: Any, length: int) -> list[Any]:
-        """The new state, then the distributions' parameters. `F` is `mx.nd` or `mx.sym`."""
-        steps, by_step = length - self.lags[-1] + 1, values.transpose()  # (length, batch)
+        steps, by_step = shape_of(values)[1] - self.lags[-1] + 1, values.transpose()
         starts = (self.lags[-1] - lag for lag in self.lags)
         lagged = [by_step.slice_axis(0, start, start + steps) for start in starts]
-        sizes = size.transpose().tile((steps, 1))
-        hidden, last = run_level(self.lstm, 0, F.stack(*lagged, sizes, axis=2), state)
+        inputs = operators(values).stack(*lagged, size.transpose().tile((steps, 1)), axis=2)
+        hidden, state = run_layers(self.lstm, inputs, state or zero_state(self.lstm, inputs))
         outputs = self.head(hidden).transpose((2, 1, 0))  # (parameters, batch, steps)
         change, *others = outputs.split(self.num_outputs, axis=0, squeeze_axis=True)
         # Predicting the change makes the naive forecast the starting point of training.
-        return [*last, values.slice_axis(1, -steps, None) + change, *others]
+        mean = values.slice_axis(1, -steps, None) + change
+        return self.family.from_outputs(mean, *others), state

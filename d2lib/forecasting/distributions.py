@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
+from d2lib.runtime.engine.operators import operators
+
 MIN_SCALE = 1e-3  # or a flat stretch of a series could drive the loss to minus infinity
 
 
 def softplus(x: NDArray) -> NDArray:
-    return nd.Activation(x, "softrelu")
+    return operators(x).Activation(x, "softrelu")
 
 
 @dataclass
@@ -61,7 +63,8 @@ class StudentT:
     def nll(self, x: NDArray) -> NDArray:
         """The negative log-likelihood of each entry of `x`."""
         z, half = (x - self.mean) / self.scale, (self.df + 1) / 2
-        constant = nd.gammaln(self.df / 2) - nd.gammaln(half) + 0.5 * (math.pi * self.df).log()
+        log_gamma = operators(x).gammaln
+        constant = log_gamma(self.df / 2) - log_gamma(half) + 0.5 * (math.pi * self.df).log()
         return constant + self.scale.log() + half * (z.square() / self.df).log1p()
 
     def sample(self) -> NDArray:

@@ -20,6 +20,7 @@ from d2lib.runtime.engine.contexts import context_of, initialize, size_of, train
 from d2lib.runtime.engine.gluon_internals import from_numpy, has_values
 from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, positive_number, whole_number
+from d2lib.runtime.graphs.compiling import compiled
 from d2lib.training.history import TrainResult
 from d2lib.training.loop import fit
 
@@ -91,12 +92,15 @@ def train_forecaster(
             real = windows(observed, starts + known, horizon, ctx, "float32")
             yield ((rows - centre) / spread).astype("float32"), size, real
 
+    def losses_of(values: NDArray, size: NDArray) -> NDArray:
+        predicted, _ = model(values.slice_axis(1, 0, -1), size)
+        return predicted.nll(values.slice_axis(1, model.lags[-1], None))
+
     def loss_fn(batch: tuple[NDArray, NDArray, NDArray]) -> tuple[NDArray, float]:
         values, size, real = batch
-        predicted, _ = model(values.slice_axis(1, 0, -1), size)
-        losses = predicted.nll(values.slice_axis(1, model.lags[-1], None))
+        count, losses = float(real.asnumpy().sum()), compiled(model, losses_of)(values, size)
         # The earlier values went into the scaling, which would give them away.
-        return losses.slice_axis(1, -horizon, None) * real, float(real.asnumpy().sum())
+        return losses.slice_axis(1, -horizon, None) * real, count
 
     schedule = CosineSchedule(lr, num_epochs * BATCHES_PER_EPOCH, warmup=BATCHES_PER_EPOCH // 5)
     updater = FusedAdamW(trainable_arrays(model), schedule, wd=0.1)

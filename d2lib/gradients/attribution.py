@@ -155,7 +155,7 @@ def _from_vectors(model: RNNModel | CausalTransformer) -> Callable[[NDArray], ND
 
     def predict(vectors: NDArray) -> NDArray:
         if isinstance(model, CausalTransformer):
-            return nd.log_softmax(model.dense(model.run(nd, vectors)[0][:, -1]))
+            return nd.log_softmax(model.dense(model.read_vectors(vectors, None)[0][:, -1]))
         state = model.begin_state(batch_size=vectors.shape[0], ctx=vectors.context)
         outputs, _ = run_layers(model.rnn, vectors.swapaxes(0, 1), state)
         return nd.log_softmax(model.dense(outputs[-1]))

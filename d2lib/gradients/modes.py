@@ -12,8 +12,7 @@ from typing import Any
 
 from mxnet import autograd, nd
 
-from d2lib.runtime.engine.gluon_internals import replaced
-from d2lib.runtime.graphs.compiling import eager
+from d2lib.runtime.engine.gluon_internals import eager, replaced
 
 
 def _in_training_mode(operator: Callable[..., Any], **fixed: Any) -> Callable[..., Any]:

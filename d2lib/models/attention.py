@@ -1,21 +1,20 @@
 """Attention: each query takes an average of the values, weighted by how well their keys fit it."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from mxnet import autograd, gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
-from d2lib.models.layers import linear
+from d2lib.models.layers import CachingBlock, linear
 from d2lib.models.masking import FORBIDDEN, additive_mask, masked_softmax, within_length
-from d2lib.runtime.engine.operators import add, operators, spread, tanh
+from d2lib.models.positions import rotate
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.operators import add, as_type, operators, spread, tanh
 from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
+from d2lib.runtime.graphs.graph import for_the_record, guard
 from d2lib.runtime.limits import layer_width
-
-# Changes queries or keys (batch, heads, steps, depth), as RoPE does.
-Rotate = Callable[[Any], Any]
 
 
 class Attention(gluon.Block):
@@ -39,15 +38,20 @@ class Attention(gluon.Block):
         self, query: NDArray, key: NDArray, value: NDArray, valid_length: NDArray | None = None
     ) -> NDArray:
         require_filled(query=query, key=key, value=value)
-        three_axes = query.ndim == key.ndim == value.ndim == 3
-        if not three_axes or key.shape[:2] != value.shape[:2] or len(query) != len(key):
-            raise InputError(
-                "query, key and value must each be (batch, steps, features), with a value for "
-                f"each key, not {query.shape}, {key.shape} and {value.shape}."
-            )
+        _require_fitting(query, key, value)
         weights = masked_softmax(self.scores(query, key), valid_length)
-        self.attention_weights = weights.detach()
-        return nd.batch_dot(self.dropout(weights), value)
+        self.attention_weights = for_the_record(weights)
+        return operators(value).batch_dot(self.dropout(weights), value)
+
+
+@guard
+def _require_fitting(query: NDArray, key: NDArray, value: NDArray) -> None:
+    three_axes = query.ndim == key.ndim == value.ndim == 3
+    if not three_axes or key.shape[:2] != value.shape[:2] or len(query) != len(key):
+        raise InputError(
+            "query, key and value must each be (batch, steps, features), with a value for "
+            f"each key, not {query.shape}, {key.shape} and {value.shape}."
+        )
 
 
 class DotProductAttention(Attention):
@@ -85,22 +89,21 @@ class MLPAttention(Attention):
             self.v = linear(units, 1, use_bias=False)
 
     def scores(self, query: NDArray, key: NDArray) -> NDArray:
-        return self.compare(self.W_q(query), self.W_k(key))
-
-    def compare(self, queries: Any, keys: Any) -> Any:
-        """The scores of queries and keys that are already projected."""
         # The sum comes first. With tanh on each part, the query would add the same number to
         # every key's score, and the softmax would cancel it.
-        pairs = add(queries.expand_dims(2), keys.expand_dims(1))
+        pairs = add(self.W_q(query).expand_dims(2), self.W_k(key).expand_dims(1))
         return self.v(tanh(pairs)).squeeze(axis=3)
 
 
-class MultiHeadAttention(gluon.HybridBlock):
+class MultiHeadAttention(CachingBlock):
     """Several dot-product attentions side by side, each on its own projection of the inputs.
 
     It is called as `Attention` is, on arrays (batch, steps, units). Unless it is hybridized,
-    `.attention_weights` (batch, heads, queries, keys) are those of the last call. A model that
-    keeps a KV cache calls the two halves itself: `keys_and_values`, then `attend`.
+    `.attention_weights` (batch, heads, queries, keys) are those of the last call.
+
+    Three more arguments may follow `valid_length`: an `additive_mask` in its place, RoPE's
+    `(cos, sin)`, and a KV cache. The cache is a list, empty at first, that holds the keys and the
+    values (batch, heads, steps, depth) of earlier calls. Those of this call are added to it.
 
     Args:
         units: The width of inputs and output. Each head gets `units / num_heads` of it.
@@ -134,29 +137,43 @@ class MultiHeadAttention(gluon.HybridBlock):
             raise InputError(f"{num_heads} heads cannot share {num_kv_heads} of keys and values.")
         self.dropout, self.empty_rows = fraction("dropout", dropout), empty_rows
         self.attention_weights: NDArray | None = None
-        self.traced_weights: Any = None
         with self.name_scope():
             self.W_q = linear(units, units, use_bias)
             self.W_k = linear(units, self.num_kv_heads * self.depth, use_bias=False)
             self.W_v = linear(units, self.num_kv_heads * self.depth, use_bias)
             self.W_o = linear(units, units, use_bias)
 
-    def split_heads(self, X: Any) -> Any:
-        """(batch, steps, units) to (batch, heads, steps, depth)."""
-        return X.reshape((0, 0, -1, self.depth)).transpose((0, 2, 1, 3))
-
-    def keys_and_values(self, key: Any, value: Any, rotate: Rotate | None = None) -> list[Any]:
-        """What a KV cache keeps: both projections, each (batch, heads, keys, depth)."""
-        keys = self.split_heads(self.W_k(key))
-        return [rotate(keys) if rotate else keys, self.split_heads(self.W_v(value))]
-
-    def attend(
-        self, query: Any, keys: Any, values: Any, mask: Any = None, rotate: Rotate | None = None
+    def hybrid_forward(
+        self,
+        F: Any,
+        query: Any,
+        key: Any,
+        value: Any,
+        valid_length: Any = None,
+        mask: Any = None,
+        rotation: Any = None,
+        cache: list[Any] | None = None,
     ) -> Any:
-        """(batch, queries, units). `mask` is an `additive_mask`."""
-        queries = self.split_heads(self.W_q(query))
-        heads = self.mix(rotate(queries) if rotate else queries, keys, values, mask)
+        require_filled(query=query, key=key, value=value)
+        if valid_length is not None:
+            mask = additive_mask(within_length(key, valid_length))
+        queries = self.split_heads(self.W_q(query), rotation)
+        if cache and key is None:  # a source's keys and values are the same at every step
+            keys, values = cache
+        else:
+            keys = self.split_heads(self.W_k(key), rotation)
+            values = self.split_heads(self.W_v(value))
+            if cache:
+                keys, values = F.concat(cache[0], keys, dim=2), F.concat(cache[1], values, dim=2)
+        if cache is not None:
+            cache[:] = keys, values
+        heads = self.mix(queries, keys, values, mask)
         return self.W_o(heads.transpose((0, 2, 1, 3)).reshape((0, 0, -1)))
+
+    def split_heads(self, X: Any, rotation: Any = None) -> Any:
+        """(batch, steps, units) to (batch, heads, steps, depth), rotated if there is RoPE."""
+        heads = X.reshape((0, 0, -1, self.depth)).transpose((0, 2, 1, 3))
+        return rotate(heads, rotation[0], rotation[1], self.depth) if rotation else heads
 
     def scores(self, queries: Any, keys: Any) -> Any:
         """Scaled dot products (batch, heads, queries, keys). A subclass may score otherwise."""
@@ -166,15 +183,13 @@ class MultiHeadAttention(gluon.HybridBlock):
         """Each head's weighted mean of its values, (batch, heads, queries, depth)."""
         F, scores = operators(queries), self.scores(queries, keys)
         if mask is not None:  # before the softmax, so that the weights left over still sum to 1
-            mask = spread(mask, scores) if autograd.is_recording() else mask
+            mask = as_type(mask, dtype_of(self))
+            mask = spread(mask, scores) if autograd.is_recording() else mask  # a quicker gradient
             scores = add(scores, mask)
         weights = F.softmax(scores)  # (batch, heads, queries, keys)
         if mask is not None and self.empty_rows:
             weights = F.broadcast_mul(weights, mask > FORBIDDEN / 2)
-        if F is nd:
-            self.attention_weights = weights.detach()
-        else:  # for a graph that wants to return them
-            self.traced_weights = F.stop_gradient(weights)
+        self.attention_weights = for_the_record(weights)
         if self.dropout:
             weights = F.Dropout(weights, p=self.dropout)
         return self._products(weights, values)
@@ -191,11 +206,3 @@ class MultiHeadAttention(gluon.HybridBlock):
             .reshape((0, 0, -4, group, -1, 0))
             .reshape((0, -3, -2))
         )
-
-    def hybrid_forward(
-        self, F: Any, query: Any, key: Any, value: Any, valid_length: Any = None
-    ) -> Any:
-        require_filled(query=query, key=key, value=value)
-        mask = None if valid_length is None else additive_mask(within_length(key, valid_length))
-        keys, values = self.keys_and_values(key, value)
-        return self.attend(query, keys, values, mask)

@@ -1,26 +1,24 @@
 """The one Transformer block, which encoders, decoders and the GPT all stack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from mxnet import gluon
-
-from d2lib.models.attention import MultiHeadAttention, Rotate
-from d2lib.models.layers import PositionWiseFFN, make_norm, sequence_dropout
-from d2lib.runtime.engine.operators import add
+from d2lib.models.attention import MultiHeadAttention
+from d2lib.models.layers import CachingBlock, PositionWiseFFN, make_dropout, make_norm
 from d2lib.runtime.errors import InputError, require_filled
 
 Sublayer = Callable[[Any], Any]
 
 
-class TransformerBlock(gluon.HybridBlock):
+class TransformerBlock(CachingBlock):
     """Self-attention, then cross-attention to an encoder if `cross`, then a feed-forward network.
 
     Each of these sublayers sits in a residual connection. `block(X, mask)` maps (batch, steps,
-    units) to the same shape, given an `additive_mask` or None. `run` does so with a KV cache.
+    units) to the same shape, given an `additive_mask` or None. `hybrid_forward` has the rest.
 
     Args:
         dropout: Of each sublayer's output.
+        shared_mask: Drop the same units at every step, which is quicker than the paper's way.
         pre_norm: Normalise a sublayer's input, which trains more easily. Otherwise the sum is
             normalised, as in Vaswani et al. (2017).
         norm: "layer" for layer normalization, "rms", or "rms-gain" for one that learns a gain.
@@ -40,6 +38,7 @@ class TransformerBlock(gluon.HybridBlock):
         ffn_units: int,
         dropout: float = 0.0,
         *,
+        shared_mask: bool = False,
         cross: bool = False,
         pre_norm: bool = True,
         norm: str = "layer",
@@ -71,7 +70,7 @@ class TransformerBlock(gluon.HybridBlock):
                 self.cross_norm = make_norm(norm, units, norm_eps)
             self.ffn = PositionWiseFFN(units, ffn_units, activation=activation, use_bias=use_bias)
             self.ffn_norm = make_norm(norm, units, norm_eps)
-            self.dropout = sequence_dropout(dropout)
+            self.dropout = make_dropout(dropout, shared_mask)
 
     def sublayers(self, X: Any, self_attention: Sublayer, cross_attention: Sublayer) -> Any:
         """The block's equations. X is (batch, steps, units) throughout."""
@@ -82,49 +81,27 @@ class TransformerBlock(gluon.HybridBlock):
 
     def residual(self, X: Any, sublayer: Sublayer, norm: Sublayer) -> Any:
         if self.pre_norm:
-            return add(X, self.dropout(sublayer(norm(X))))
-        return norm(add(X, self.dropout(sublayer(X))))
+            return X + self.dropout(sublayer(norm(X)))
+        return norm(X + self.dropout(sublayer(X)))
 
     def hybrid_forward(
-        self, F: Any, X: Any, mask: Any = None, memory: Any = None, memory_mask: Any = None
-    ) -> Any:
-        require_filled(X=X)
-        return self.run(F, X, mask, memory=memory, memory_mask=memory_mask)[0]
-
-    def run(
         self,
         F: Any,
         X: Any,
         mask: Any = None,
-        *,
-        cache: Sequence[Any] | None = None,
         memory: Any = None,
         memory_mask: Any = None,
-        rotate: Rotate | None = None,
-        only_new: bool = False,
-    ) -> tuple[Any, list[Any]]:
-        """The output, and the KV cache for the steps that follow. `F` is `mx.nd` or `mx.sym`.
-
-        Args:
-            mask: Additive; its keys are the cached steps and then X's.
-            cache: The keys and values (batch, heads, steps, depth) of the earlier steps, and
-                then those of the memory. It is not changed.
-            memory: The encoder's output (batch, source steps, units); unused once it is cached.
-            rotate: Applied to the queries and keys of X's own steps.
-            only_new: Return only X's keys and values, for a cache that is written in place.
-        """
-        cache, kept = cache or [], []
-
-        def self_attention(H: Any) -> Any:
-            keys, values = new = self.self_attention.keys_and_values(H, H, rotate)
-            if cache:
-                keys, values = F.concat(cache[0], keys, dim=2), F.concat(cache[1], values, dim=2)
-            kept.extend(new if only_new else [keys, values])
-            return self.self_attention.attend(H, keys, values, mask, rotate)
-
-        def cross_attention(H: Any) -> Any:
-            keys, values = cache[2:] or self.cross_attention.keys_and_values(memory, memory)
-            kept.extend([keys, values])
-            return self.cross_attention.attend(H, keys, values, memory_mask)
-
-        return self.sublayers(X, self_attention, cross_attention), kept
+        rotation: Any = None,
+        memory_cache: list[Any] | None = None,
+        cache: list[Any] | None = None,
+    ) -> Any:
+        """`memory` is the encoder's output. For the last three, see `MultiHeadAttention`."""
+        require_filled(X=X)
+        source = None if memory_cache else memory  # it is projected only once
+        return self.sublayers(
+            X,
+            lambda H: self.self_attention(H, H, H, None, mask, rotation, cache),
+            lambda H: self.cross_attention(
+                H, source, source, None, memory_mask, None, memory_cache
+            ),
+        )

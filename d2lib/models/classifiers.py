@@ -3,15 +3,14 @@
 from typing import Any
 
 import mxnet as mx
-import numpy as np
-from mxnet import gluon, nd
+from mxnet import gluon
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.layers import linear
 from d2lib.models.lstm_seq2seq import Seq2SeqEncoder
-from d2lib.models.masking import checked_ids, checked_lengths
-from d2lib.runtime.engine.gluon_internals import from_numpy
+from d2lib.models.masking import checked_ids, length_mask
+from d2lib.runtime.engine.operators import as_type, operators
 from d2lib.runtime.errors import fraction, require_filled, whole_number
 from d2lib.runtime.limits import layer_width
 
@@ -19,15 +18,14 @@ from d2lib.runtime.limits import layer_width
 def masked_mean(H: NDArray, valid_length: NDArray | None = None) -> NDArray:
     """The mean of H (batch, steps, width) over each row's real steps, (batch, width).
 
+    >>> from mxnet import nd
     >>> masked_mean(nd.array([[[1], [3], [99]]]), nd.array([2])).asnumpy().tolist()
     [[2.0]]
     """
     require_filled(H=H)
-    steps = H.shape[1]
-    lengths = np.full(len(H), steps) if valid_length is None else valid_length
-    lengths = np.ceil(checked_lengths(lengths, H, steps)).reshape(-1, 1, 1)
-    shares = (np.arange(steps) < lengths) / np.maximum(lengths, 1)  # (batch, 1, steps)
-    return nd.batch_dot(from_numpy(shares, H.context), H).reshape(0, -1)
+    F, real = operators(H), length_mask(H, valid_length).expand_dims(1)  # (batch, 1, steps)
+    shares = F.stop_gradient(F.broadcast_div(real, F.maximum(real.sum(axis=2, keepdims=True), 1)))
+    return F.batch_dot(as_type(shares, getattr(H, "dtype", "float32")), H).reshape((0, -1))
 
 
 class TextClassifier(gluon.Block):
@@ -73,4 +71,4 @@ class LSTMEncoder(Seq2SeqEncoder):
 
     def forward(self, X: NDArray, valid_length: NDArray | None = None, *args: Any) -> Any:
         outputs, _ = super().forward(X, valid_length)
-        return outputs.swapaxes(0, 1)
+        return outputs.transpose((1, 0, 2))

@@ -6,6 +6,7 @@ from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.runtime.errors import InputError
+from d2lib.runtime.graphs.graph import guard
 
 
 class Encoder(gluon.Block):
@@ -34,6 +35,10 @@ class Decoder(gluon.Block):
             "the batch axis of each array in the state."
         )
 
+    def pad_source(self, state: Any) -> Any:
+        """A first state whose source has a round length, so that few graphs serve all sentences."""
+        return state
+
 
 class EncoderDecoder(gluon.Block):
     """`model(X, Y_input, X_valid_len, Y_valid_len)` gives logits (batch, steps, vocab), state.
@@ -56,6 +61,11 @@ class EncoderDecoder(gluon.Block):
         X_valid_len: NDArray | None = None,
         Y_valid_len: NDArray | None = None,
     ) -> tuple[NDArray, Any]:
-        if len(X) != len(Y_input):
-            raise InputError(f"The batch has {len(X)} sources but {len(Y_input)} targets.")
+        require_same_batch(X, Y_input)
         return self.decoder(Y_input, self.begin(X, X_valid_len))
+
+
+@guard
+def require_same_batch(sources: NDArray, targets: NDArray) -> None:
+    if len(sources) != len(targets):
+        raise InputError(f"The batch has {len(sources)} sources but {len(targets)} targets.")

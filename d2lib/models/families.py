@@ -1,5 +1,6 @@
 """GPT-2, Llama and BERT: three settings of the one Transformer block."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +10,14 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.block import TransformerBlock
-from d2lib.models.kv_cache import KVCache, positions_and_mask
-from d2lib.models.layers import linear, make_norm, sequence_dropout
+from d2lib.models.kv_cache import KVCache
+from d2lib.models.layers import linear, make_dropout, make_norm
 from d2lib.models.masking import additive_mask, checked_ids, length_mask
-from d2lib.models.positions import rope
-from d2lib.runtime.engine.gluon_internals import named_blocks
+from d2lib.models.positions import Rotary
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.operators import add, as_type, operators
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.graphs.compiling import Compiled
+from d2lib.runtime.graphs.graph import guard
 
 # Where each family's block differs from `TransformerBlock`'s defaults.
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -43,14 +45,18 @@ class Architecture:
     tie: bool = True
     num_segments: int = 0  # BERT's token types
 
-    def blocks(self, dropout: float = 0.0) -> nn.HybridSequential:
+    def blocks(self, dropout: float = 0.0, shared_mask: bool = False) -> nn.HybridSequential:
         """The stack of blocks, not yet initialised."""
         options: dict[str, Any] = {
             "activation": self.activation,
             "norm_eps": self.norm_eps,
             "empty_rows": False,
         }
-        options |= {"num_kv_heads": self.num_kv_heads, **FAMILIES[self.family]}
+        options |= {
+            "num_kv_heads": self.num_kv_heads,
+            "shared_mask": shared_mask,
+            **FAMILIES[self.family],
+        }
         blocks = nn.HybridSequential()
         for _ in range(self.num_layers):
             blocks.add(
@@ -83,60 +89,44 @@ class CausalTransformer(gluon.Block):
             self.blocks, self.norm = a.blocks(), a.norm()
             shared = self.embedding.params if a.tie else None
             self.dense = linear(a.width, a.vocab_size, use_bias=False, params=shared)
-        self.one_token, self.traced = Compiled(self._step, self), frozenset[gluon.Block]()
-
-    def run(
-        self, F: Any, H: Any, start: Any = None, *cache: Any, one_step: bool = False
-    ) -> tuple[Any, list[Any]]:
-        """Embedded tokens (batch, steps, width) to what `dense` reads, and their keys and values.
-
-        `start` (1,) is the position of the first token, and `cache` holds the tokens before it.
-        """
-        positions, mask = positions_and_mask(F, H, start, cache)
-        rotate: Any = None
-        kept = []
-        if self.positions is None:
-            base = self.architecture.rope_base
-            rotate = rope(F, positions, self.depth, base, one_step=one_step, grouped=True)
-        else:
-            H = F.broadcast_add(H, self.positions(positions.expand_dims(0)))
-        for i, block in enumerate(self.blocks):
-            own = cache[2 * i : 2 * i + 2]
-            H, both = block.run(F, H, mask, cache=own, rotate=rotate, only_new=True)
-            kept += both
-        return self.norm(H), kept
-
-    def features(self, X: NDArray) -> NDArray:
-        """What `dense` turns into logits, (batch, steps, width), for ids X (batch, steps)."""
-        X = checked_ids(X, self.vocab_size, "X")
-        self.architecture.require_room(X.shape[1])
-        return self.run(nd, self.embedding(X))[0]
 
     def begin_state(self, batch_size: int, ctx: mx.Context | None = None) -> KVCache:
         """An empty KV cache."""
-        a = self.architecture
-        return KVCache.empty(a.num_layers, batch_size, a.num_kv_heads, self.depth, ctx)
+        return KVCache()
 
-    def forward(self, X: NDArray, state: KVCache | None) -> tuple[NDArray, KVCache | None]:
-        H, state = (self.features(X), None) if state is None else self.read(X, state)
-        return self.dense(H.swapaxes(0, 1).reshape(-3, 0)), state
+    def forward(self, X: Any, state: Sequence[Any] | None) -> tuple[Any, KVCache | None]:
+        H, cache = self.read(X, state)
+        return self.dense(H.transpose((1, 0, 2)).reshape((-3, 0))), cache
 
-    def read(self, X: NDArray, cache: KVCache) -> tuple[NDArray, KVCache]:
-        """`features` of the tokens that follow those in `cache`, and the cache with them."""
-        X, steps = checked_ids(X, self.vocab_size, "X"), X.shape[1]
-        self.architecture.require_room(cache.length + steps)
-        if steps > 1 or not cache.length:  # layers may have been swapped since, as for LoRA
-            layers = frozenset(block for _, block in named_blocks(self.blocks))
-            if layers != self.traced:
-                self.one_token, self.traced = Compiled(self._step, self), layers
-        inputs = X, nd.full(1, cache.length, X.context), *cache.layers
-        # Only the step that writing repeats is worth compiling.
-        H, new = self.one_token(*inputs) if steps == 1 else self._step(nd, *inputs, steps=steps)
-        return H, cache.extended(new)
+    def features(self, X: NDArray) -> NDArray:
+        """What `dense` turns into logits, (batch, steps, width), for ids X (batch, steps)."""
+        return self.read(X, None)[0]
 
-    def _step(self, F: Any, X: Any, *state: Any, steps: int = 1) -> list[Any]:
-        H, kept = self.run(F, self.embedding(X), *state, one_step=steps == 1)
-        return [H, F.stack(*kept)]
+    def read(self, X: Any, state: Sequence[Any] | None) -> tuple[Any, KVCache | None]:
+        """`features` of the tokens that follow those in the cache, and the cache with them."""
+        ids = checked_ids(X, self.vocab_size, "X")
+        _require_room(self.architecture, X, state[0] if state else None)
+        return self.read_vectors(self.embedding(ids), state)
+
+    def read_vectors(self, H: Any, state: Sequence[Any] | None) -> tuple[Any, KVCache | None]:
+        """`read` for tokens that are embedded already, (batch, steps, width)."""
+        cache, rotation = KVCache(state or []), None
+        positions, allowed = cache.positions_and_mask(H)
+        if self.positions is None:
+            base = self.architecture.rope_base
+            rope = Rotary(operators(H), positions, self.depth, base, dtype=dtype_of(self))
+            rotation = rope.cos, rope.sin
+        else:
+            H = add(H, self.positions(as_type(positions, "float32").expand_dims(0)))
+        mask, layers = additive_mask(allowed), cache.layers(len(self.blocks))
+        for block, layer in zip(self.blocks, layers):
+            H = block(H, mask, None, None, rotation, None, None if state is None else layer)
+        return self.norm(H), None if state is None else KVCache.after(positions, layers)
+
+
+@guard
+def _require_room(architecture: Architecture, X: NDArray, position: NDArray | None) -> None:
+    architecture.require_room(X.shape[1] + (0 if position is None else int(position.asscalar())))
 
 
 class BERT(gluon.Block):
@@ -145,7 +135,9 @@ class BERT(gluon.Block):
     Every token attends to every real one, on both sides. All are in the first segment.
     """
 
-    def __init__(self, architecture: Architecture, dropout: float = 0.0) -> None:
+    def __init__(
+        self, architecture: Architecture, dropout: float = 0.0, *, shared_mask: bool = False
+    ) -> None:
         super().__init__()
         self.architecture = a = architecture
         self.vocab_size = a.vocab_size
@@ -153,11 +145,8 @@ class BERT(gluon.Block):
             self.embedding = nn.Embedding(a.vocab_size, a.width)
             self.positions = nn.Embedding(a.context, a.width)
             self.segments = nn.Embedding(a.num_segments, a.width)
-            self.norm, self.dropout, self.blocks = (
-                a.norm(),
-                sequence_dropout(dropout),
-                a.blocks(dropout),
-            )
+            self.norm, self.dropout = a.norm(), make_dropout(dropout, shared_mask)
+            self.blocks = a.blocks(dropout, shared_mask)
 
     def forward(self, X: NDArray, valid_length: NDArray | None = None) -> NDArray:
         X = checked_ids(X, self.vocab_size, "X")

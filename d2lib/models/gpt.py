@@ -1,38 +1,35 @@
 """A small GPT: the Transformer's blocks with a causal mask, RoPE and RMS normalization."""
 
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import mxnet as mx
 from mxnet import gluon, nd
 from mxnet.gluon import nn
-from mxnet.ndarray import NDArray
 
 from d2lib.models.attention import MultiHeadAttention
 from d2lib.models.block import TransformerBlock
+from d2lib.models.kv_cache import KVCache
 from d2lib.models.layers import RMSNorm, linear
-from d2lib.models.masking import checked_ids
-from d2lib.models.positions import rope
-from d2lib.models.sliding_window import SlidingWindow
+from d2lib.models.masking import additive_mask, checked_ids
+from d2lib.models.positions import Rotary
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.operators import operators
 from d2lib.runtime.errors import InputError, whole_number
-from d2lib.runtime.graphs.compiling import Compiled
 from d2lib.runtime.limits import MAX_CONTEXT, layer_count, layer_width
 
 
 class GPT(gluon.Block):
     """A language model in which each token attends to the last `context` tokens, itself included.
 
-    It has `RNNModel`'s interface. Its state is a position and a KV cache of the latest keys
-    and values, which slides along, so a text of any length costs the same per token.
-    `model(X, None)` keeps no cache, as in training.
+    It has `RNNModel`'s interface. Its state is a `KVCache` of the latest tokens, which slides
+    along, so a text of any length costs the same per token. `model(X, None)` keeps no cache, as in
+    training.
 
     Args:
         tie: The output layer shares the embedding's weights.
-        attention: See `TransformerBlock`. With one of your own the model is not compiled, so your
-            code gets arrays, and may use all of `nd`.
+        shared_mask, attention: See `TransformerBlock`.
     """
-
-    tokens_at_once = 4  # in the graph that writes a long text
 
     def __init__(
         self,
@@ -43,6 +40,7 @@ class GPT(gluon.Block):
         context: int = 64,
         *,
         dropout: float = 0.0,
+        shared_mask: bool = False,
         tie: bool = False,
         attention: type[MultiHeadAttention] | None = None,
         **kwargs: Any,
@@ -59,7 +57,7 @@ class GPT(gluon.Block):
             )
         self.depth = width // self.num_heads
         style: dict[str, Any] = {"norm": "rms", "use_bias": False, "empty_rows": False}
-        self.attention, style["attention"] = attention, attention or MultiHeadAttention
+        style |= {"shared_mask": shared_mask, "attention": attention or MultiHeadAttention}
         with self.name_scope():
             self.embedding = nn.Embedding(self.vocab_size, width)
             self.blocks = nn.Sequential()
@@ -69,35 +67,20 @@ class GPT(gluon.Block):
             self.dense = linear(
                 width, self.vocab_size, params=self.embedding.params if tie else None
             )
-        self.compiled = Compiled(self.run, self)
 
-    def begin_state(self, batch_size: int, ctx: mx.Context | None = None) -> list[NDArray]:
+    def begin_state(self, batch_size: int, ctx: mx.Context | None = None) -> KVCache:
         """The position 0, then empty keys and values (batch, heads, context - 1, depth)."""
         shape = (batch_size, self.num_heads, self.context - 1, self.depth)
-        caches = [nd.zeros(shape, ctx) for _ in range(2 * len(self.blocks))]
-        return [nd.zeros(1, ctx, "float64"), *caches]
+        empty = [nd.zeros(shape, ctx, dtype_of(self)) for _ in range(2 * len(self.blocks))]
+        return KVCache([nd.zeros(1, ctx, "float64"), *empty])
 
-    def forward(self, X: NDArray, state: list[NDArray] | None) -> tuple[NDArray, Any]:
-        run = partial(self.run, nd) if self.attention else self.compiled
-        logits, *state = run(checked_ids(X, self.vocab_size, "X"), *(state or []))
-        return logits, state or None
-
-    def run(self, F: Any, X: Any, *state: Any, one_step: bool = False) -> list[Any]:
-        """The logits (steps * batch, vocab), then the new state. `F` is `mx.nd` or `mx.sym`."""
-        window = SlidingWindow(F, X, self.context, len(self.blocks), state)
-        rotate = rope(F, window.positions, self.depth, one_step=one_step)
+    def forward(self, X: Any, state: Sequence[Any] | None) -> tuple[Any, KVCache | None]:
+        X, cache = checked_ids(X, self.vocab_size, "X"), KVCache(state or [])
+        positions, allowed = cache.positions_and_mask(X, window=self.context)
+        rope = Rotary(operators(X), positions, self.depth, dtype=dtype_of(self))
+        mask, layers = additive_mask(allowed), cache.layers(len(self.blocks))
         H = self.embedding(X)  # (batch, steps, width)
-        for block, cache in zip(self.blocks, window.caches):
-            H, cache[:] = block.run(F, H, window.mask, cache=cache, rotate=rotate)
-        logits = self.dense(self.norm(H))  # (batch, steps, vocab)
-        return [logits.transpose((1, 0, 2)).reshape((-3, 0)), *window.next_state()]
-
-    @property
-    def is_traceable(self) -> bool:
-        """Whether `one_step` does what a call does. A subclass may have changed that."""
-        return type(self) is GPT and self.attention is None
-
-    def one_step(self, F: Any, X: Any, state: Any) -> tuple[Any, list[Any]]:
-        """A call on ids (batch, 1), for the graph that writes."""
-        logits, *state = self.run(F, X, *state, one_step=True)
-        return logits, state
+        for block, layer in zip(self.blocks, layers):
+            H = block(H, mask, None, None, (rope.cos, rope.sin), None, layer if state else None)
+        logits = self.dense(self.norm(H)).transpose((1, 0, 2)).reshape((-3, 0))
+        return logits, KVCache.after(positions, layers).latest(self.context - 1) if state else None

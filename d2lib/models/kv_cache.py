@@ -1,61 +1,61 @@
-"""A KV cache that keeps every token, in slots that are reserved ahead."""
+"""The KV cache: the keys and values of earlier tokens, so that no token is read twice."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
-import mxnet as mx
-from mxnet import nd
-from mxnet.ndarray import NDArray
-
-from d2lib.models.masking import additive_mask
-
-FIRST_SLOTS = 128
+from d2lib.runtime.engine.operators import add, arange_like, operators, shape_of
 
 
-@dataclass(frozen=True, repr=False)
-class KVCache:
-    """The keys and values of the first `length` tokens.
+class KVCache(list):
+    """`[position, keys, values, keys, values, ...]` with a pair for each block, or empty at first.
 
-    Its shape seldom changes, so a compiled step serves for many tokens. These are written in place:
-    of two caches that continue the same one, only the later is valid.
+    The position (1,) counts the tokens read so far. Keys and values are (batch, heads, slots,
+    depth), the latest token last. Slots from before the first token are padding, and are masked.
+    A cache is never changed, so two texts can continue from the same one.
     """
 
-    store: NDArray  # (2 * layers, batch, heads, slots, depth)
-    layers: list[NDArray]  # its rows, not copies: each block's keys, and then its values
-    length: int
+    def layers(self, num_blocks: int) -> list[list[Any]]:
+        """A new list `[keys, values]` for each block, in which its attention puts longer ones."""
+        return [self[1 + 2 * i : 3 + 2 * i] for i in range(num_blocks)]
 
     @classmethod
-    def empty(
-        cls, num_layers: int, batch_size: int, num_heads: int, depth: int, ctx: mx.Context | None
-    ) -> "KVCache":
-        store = nd.zeros((2 * num_layers, batch_size, num_heads, FIRST_SLOTS, depth), ctx)
-        return cls(store, list(store), 0)
+    def after(cls, positions: Any, layers: list[list[Any]]) -> "KVCache":
+        """The cache once the tokens at `positions` have been added to `layers`."""
+        return cls([positions.slice_axis(0, -1, None) + 1, *(a for both in layers for a in both)])
 
-    def extended(self, new: NDArray) -> "KVCache":
-        """With the keys and values `new` (2 * layers, batch, heads, steps, depth) at its end."""
-        store, layers, end = self.store, self.layers, self.length + new.shape[3]
-        if end > store.shape[3]:
-            *rows, slots, depth = store.shape
-            more = nd.zeros((*rows, max(slots, 2 * end - 2 * slots), depth), store.context)
-            store = nd.concat(store, more, dim=3)
-            layers = list(store)
-        with mx.autograd.pause():
-            store[:, :, :, self.length : end] = new.detach()
-        return KVCache(store, layers, end)
+    def positions_and_mask(self, X: Any, window: int | None = None) -> tuple[Any, Any]:
+        """For the tokens X (batch, steps, ...) that come next: where they are, and what they see.
 
-    def rewound(self, length: int) -> "KVCache":
-        """With only its first `length` tokens."""
-        return replace(self, length=min(length, self.length))
+        The positions are (steps,). The mask (1, steps, slots + steps) is 1 where a token may
+        attend: to itself and the past, and with a `window` only to that many tokens.
+        """
+        F = operators(X)
+        queries = keys = arange_like(X, 1, "float64")  # counted from X's first token
+        if self:
+            keys = F.concat(-1 - arange_like(self[1], 2, "float64").flip(0), queries, dim=0)
+        age = F.broadcast_sub(queries.reshape((1, -1, 1)), keys.reshape((1, 1, -1)))
+        allowed = (age >= 0) * (age < window) if window else age >= 0
+        if not self:
+            return queries, allowed
+        is_token = add(keys, self[0]).reshape((1, 1, -1)) >= 0
+        return add(queries, self[0]), F.broadcast_mul(allowed, is_token)
 
+    def latest(self, slots: int) -> "KVCache":
+        """Without the slots before the last `slots`."""
+        return KVCache([self[0], *(array.slice_axis(2, -slots, None) for array in self[1:])])
 
-def positions_and_mask(F: Any, X: Any, start: Any, cache: Sequence[Any]) -> tuple[Any, Any]:
-    """The positions (steps,) of X's tokens, and their causal mask over the cache's slots and X."""
-    positions = F.contrib.arange_like(X, axis=1)
-    allowed = F.broadcast_greater_equal(positions.reshape((-1, 1)), positions.reshape((1, -1)))
-    if cache:
-        slots = F.contrib.arange_like(cache[0], axis=2).reshape((1, -1))
-        limit = F.broadcast_add(F.zeros_like(positions), start).reshape((-1, 1))
-        allowed = F.concat(F.broadcast_lesser(slots, limit), allowed, dim=1)
-        positions = F.broadcast_add(positions, start)
-    return positions, additive_mask(allowed.expand_dims(0))
+    def resized(self, slots: int) -> "KVCache":
+        """With this many slots, by padding or forgetting. A graph needs shapes that stay fixed."""
+        F, missing = operators(self[0]), slots - shape_of(self[1])[2]
+        if missing <= 0:
+            return self.latest(slots) if missing else self
+        padding = self[1].slice_axis(2, 0, 1).zeros_like().tile((1, 1, missing, 1))
+        return KVCache([self[0], *(F.concat(padding, array, dim=2) for array in self[1:])])
+
+    def without_last(self, count: int) -> "KVCache":
+        """As it was `count` tokens ago."""
+        end = -count or None
+        return KVCache([self[0] - count, *(array.slice_axis(2, 0, end) for array in self[1:])])
+
+    def take(self, rows: Any) -> "KVCache":
+        """That of these rows of the batch."""
+        return KVCache([*self[:1], *(array.take(rows) for array in self[1:])])

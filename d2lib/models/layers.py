@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import mxnet as mx
-from mxnet import autograd, gluon
+from mxnet import gluon
 from mxnet.gluon import nn
+from mxnet.ndarray import NDArray
 
-from d2lib.runtime.engine.contexts import context_of
-from d2lib.runtime.engine.operators import layer_norm, sigmoid
+from d2lib.runtime.engine.gluon_internals import option, run_uncompiled
+from d2lib.runtime.engine.operators import sigmoid
 from d2lib.runtime.errors import fraction, one_of, positive_number, whole_number
 from d2lib.runtime.limits import MAX_WIDTH, layer_width
 
@@ -19,11 +19,21 @@ def linear(in_units: int, units: int, use_bias: bool = True, **kwargs: Any) -> n
     return nn.Dense(units, in_units=in_units, use_bias=use_bias, flatten=False, **kwargs)
 
 
-def sequence_dropout(rate: float) -> gluon.HybridBlock:
-    """Dropout for (batch, steps, units) with one mask for all steps: drawing masks is slow."""
-    if fraction("dropout", rate) == 0:
-        return nn.HybridSequential()  # does nothing, where Dropout(0) would copy its input
-    return nn.Dropout(rate, axes=(1,))
+def make_dropout(rate: float, shared_mask: bool = False, steps_axis: int = 1) -> nn.Dropout:
+    """With `shared_mask`, all steps of a sequence lose the same units, which is quicker to draw."""
+    return nn.Dropout(fraction("dropout", rate), axes=(steps_axis,) if shared_mask else ())
+
+
+class CachingBlock(gluon.HybridBlock):
+    """A block that may be given KV caches. They are lists, which it writes into.
+
+    A graph could not do that, so such a call runs this block's Python even after `hybridize()`.
+    """
+
+    def forward(self, X: Any, *args: Any) -> Any:
+        if option(self, "active") and isinstance(X, NDArray) and args and type(args[-1]) is list:
+            return run_uncompiled(self, X, *args)
+        return super().forward(X, *args)
 
 
 class RMSNorm(gluon.HybridBlock):
@@ -47,23 +57,10 @@ class RMSNorm(gluon.HybridBlock):
         return F.reshape_like(rows if gain is None else F.broadcast_mul(rows, gain), X)
 
 
-class LayerNorm(nn.LayerNorm):
-    """Gluon's layer. In a graph that trains on a CPU, it takes a quicker route."""
-
-    def __init__(self, units: int, eps: float) -> None:
-        super().__init__(in_channels=units, epsilon=eps)
-        self.units, self.eps = units, eps
-
-    def hybrid_forward(self, F: Any, X: Any, gamma: Any, beta: Any) -> Any:
-        if F is mx.sym and autograd.is_recording() and context_of(self).device_type == "cpu":
-            return layer_norm(X, gamma, beta, self.units, self.eps)
-        return super().hybrid_forward(F, X, gamma, beta)
-
-
 def make_norm(kind: str, units: int, eps: float | None = None) -> gluon.HybridBlock:
     """Layer normalization ("layer") or RMS normalization ("rms", "rms-gain") over the last axis."""
     if one_of("norm", kind, ("layer", "rms", "rms-gain")) == "layer":
-        return LayerNorm(units, eps or 1e-5)
+        return nn.LayerNorm(in_channels=units, epsilon=eps or 1e-5)
     return RMSNorm(units, gain=kind == "rms-gain", eps=eps or 1e-6)
 
 

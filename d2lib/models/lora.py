@@ -1,5 +1,6 @@
 """Low-rank adaptation: fine-tuning that leaves a model's own weights alone."""
 
+from collections import Counter
 from typing import Any
 
 import mxnet as mx
@@ -7,7 +8,7 @@ from mxnet import gluon, nd
 from mxnet.gluon import nn
 
 from d2lib.models.layers import linear
-from d2lib.runtime.engine.gluon_internals import named_blocks
+from d2lib.runtime.engine.gluon_internals import named_blocks, named_parameters
 from d2lib.runtime.errors import InputError, whole_number
 
 SCALE = 2.0  # alpha / rank, with the usual alpha of twice the rank
@@ -44,26 +45,35 @@ def add_lora(model: gluon.Block, rank: int) -> gluon.Block:
 
     Returns a block that holds only the new weights, not yet initialised.
     """
+    # First, so that a layer which is refused leaves the model as it was.
+    loras = {
+        path: LoRA(layer, rank)
+        for path, layer in named_blocks(model)
+        if isinstance(layer, nn.Dense)
+    }
     model.collect_params().setattr("grad_req", "null")
     adapters = gluon.Block()
-    for path, layer in list(named_blocks(model)):
-        if isinstance(layer, nn.Dense):
-            lora = _put(model, path, LoRA(layer, rank))
-            adapters.register_child(lora.down, f"{path}.down")
-            adapters.register_child(lora.up, f"{path}.up")
+    for path, lora in loras.items():
+        _put(model, path, lora)
+        adapters.register_child(lora.down, f"{path}.down")
+        adapters.register_child(lora.up, f"{path}.up")
     return adapters
 
 
 def merge_lora(model: gluon.Block) -> None:
-    """Add each `LoRA`'s update to its dense layer, and put that layer back in its place."""
+    """Add each `LoRA`'s update to its dense layer, and put that layer back in its place.
+
+    One whose weights are tied, as to an embedding, keeps its `LoRA`: the update is not for both.
+    """
+    uses = Counter(named_parameters(model).values())
     for path, lora in list(named_blocks(model)):
-        if isinstance(lora, LoRA):
+        if isinstance(lora, LoRA) and uses[lora.dense.weight] == 1:
             W, A, B = (part.weight.list_data()[0] for part in (lora.dense, lora.down, lora.up))
             lora.dense.weight.set_data(W + nd.dot(B * SCALE, A))
             _put(model, path, lora.dense)
 
 
-def _put(model: gluon.Block, path: str, layer: Any) -> Any:
+def _put(model: gluon.Block, path: str, layer: gluon.Block) -> None:
     place, _, name = path.rpartition(".")
     parent = dict(named_blocks(model))[place]
     if hasattr(parent, name):
@@ -71,4 +81,3 @@ def _put(model: gluon.Block, path: str, layer: Any) -> Any:
         setattr(parent, name, layer)
     else:  # it is one of a Sequential's layers
         parent.register_child(layer, name)
-    return layer

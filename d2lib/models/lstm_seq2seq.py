@@ -1,25 +1,23 @@
 """LSTM encoders and decoders, with and without attention."""
 
-from types import NoneType
 from typing import Any
 
 import mxnet as mx
-import numpy as np
-from mxnet import gluon, nd
+from mxnet import gluon
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.attention import MLPAttention
 from d2lib.models.encoder_decoder import Decoder, Encoder
-from d2lib.models.layers import linear, sequence_dropout
+from d2lib.models.layers import linear, make_dropout
 from d2lib.models.masking import checked_ids, length_mask, pad_steps
-from d2lib.runtime.engine.fused_rnn import directions, run_level, run_one_step
-from d2lib.runtime.engine.gluon_internals import from_numpy, option
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.fused_rnn import directions, run_layers, run_level, zero_state
+from d2lib.runtime.engine.gluon_internals import option
+from d2lib.runtime.engine.operators import as_type, operators
 from d2lib.runtime.errors import InputError, whole_number
+from d2lib.runtime.graphs.graph import guard
 from d2lib.runtime.limits import layer_count, layer_width
-
-# What padding adds to an LSTM's input gate, forget gate, candidate and output gate.
-HOLD_THE_CELL = (-1e4, 1e4, 0, 0)
 
 
 class Seq2SeqEncoder(Encoder):
@@ -47,46 +45,44 @@ class Seq2SeqEncoder(Encoder):
             raise InputError(f"Two directions need an even num_hiddens, not {num_hiddens}.")
         with self.name_scope():
             self.embedding = _embedding(self.vocab_size, embed_size)
-            self.layers = _lstm_layers(embed_size, num_hiddens, num_layers, bidirectional)
-            self.dropout = sequence_dropout(dropout)
+            self.layers = _stack(MaskedLSTM, embed_size, num_hiddens, num_layers, bidirectional)
+            self.dropout = make_dropout(dropout, shared_mask=True)
 
-    def forward(
-        self, X: NDArray, valid_length: NDArray | None = None, *args: Any
-    ) -> tuple[NDArray, list[NDArray]]:
-        X = checked_ids(X, self.vocab_size, "The source")
-        real = length_mask(X, valid_length).T  # (steps, batch)
-        outputs, states = self.embedding(X.T), []
+    def forward(self, X: Any, valid_length: Any = None, *args: Any) -> tuple[Any, list[Any]]:
+        outputs = _swap(self.embedding(checked_ids(X, self.vocab_size, "The source")))
+        lengths, states = length_mask(X, valid_length).sum(axis=1), []
         for layer in self.layers:
-            outputs = self.dropout(outputs.swapaxes(0, 1)).swapaxes(0, 1)
-            outputs, h, c = masked_lstm(layer, outputs, real)
-            states.append((h, c))
-        return outputs, [nd.stack(*part) for part in zip(*states)]
+            inputs = _swap(self.dropout(_swap(outputs)))  # (steps, batch, features)
+            outputs, last = layer(inputs, zero_state(layer, inputs), lengths)
+            states.append([_swap(part).reshape((0, -1)) for part in last])  # joins the directions
+        return outputs, [operators(X).stack(*part) for part in zip(*states)]
 
 
-def masked_lstm(
-    layer: gluon.rnn.LSTM, X: NDArray, real: NDArray
-) -> tuple[NDArray, NDArray, NDArray]:
-    """One LSTM layer over the steps of X (steps, batch, features) where `real` is 1.
+class MaskedLSTM(gluon.rnn.LSTM):
+    """One level that heeds the lengths in `layer(X, state, lengths)`, as Gluon's does on a GPU.
 
     On a CPU the fused operator ignores lengths. So "this is padding" becomes one more input, whose
     fixed weights shut the input gate and open the forget gate. The cell state then crosses
     padding unchanged: forwards it keeps its last value, and backwards it is 0 at the first token.
-
-    Returns the outputs, and the last h and c as (batch, directions * hidden).
     """
-    size, state = option(layer, "hidden_size"), layer.begin_state(X.shape[1], ctx=X.context)
-    if real.asnumpy().all():  # as in a single sentence
-        outputs, (h, c) = run_level(layer, 0, X, state)
-        return outputs, h.swapaxes(0, 1).reshape(0, -1), c.swapaxes(0, 1).reshape(0, -1)
-    hold = from_numpy(np.array(HOLD_THE_CELL), X.context).repeat(size).reshape(-1, 1)
-    X = nd.concat(X, 1 - real.expand_dims(2), dim=2)
-    outputs, (_, c) = run_level(layer, 0, X, state, extra_weights=hold)
-    lengths = real.sum(axis=0)
-    outputs = nd.SequenceMask(outputs, lengths, use_sequence_length=True)
-    h = nd.SequenceLast(outputs, nd.maximum(lengths, 1), use_sequence_length=True)
-    if len(directions(layer)) == 2:  # the backward direction ends at the first step
-        h = nd.concat(h[:, :size], outputs[0, :, size:], dim=1)
-    return outputs, h, c.swapaxes(0, 1).reshape(0, -1)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, use_sequence_length=True, **kwargs)
+
+    def hybrid_forward(self, F: Any, X: Any, state: Any, lengths: Any, **params: Any) -> Any:
+        size = option(self, "hidden_size")
+        lengths = F.stop_gradient(as_type(lengths, dtype_of(self)))
+        gate = F.floor(F.contrib.arange_like(params["l0_i2h_bias"]) / size)  # input is 0, forget 1
+        hold = F.stop_gradient(1e4 * ((gate == 1) - (gate == 0))).reshape((-1, 1))
+        steps = F.contrib.arange_like(X, axis=0).reshape((-1, 1, 1))
+        is_padding = F.stop_gradient(F.broadcast_greater_equal(steps, lengths.reshape((1, -1, 1))))
+        outputs, (_, c) = run_level(self, 0, F.concat(X, is_padding, dim=2), state, hold)
+        outputs = F.SequenceMask(outputs, lengths, use_sequence_length=True)
+        h = F.SequenceLast(outputs, F.maximum(lengths, 1), use_sequence_length=True).expand_dims(0)
+        if len(directions(self)) == 2:  # the backward direction ends at the first step
+            backward = outputs.slice_axis(0, 0, 1).slice_axis(2, size, None)
+            h = F.concat(h.slice_axis(2, 0, size), backward, dim=0)
+        return outputs, [h, c]
 
 
 class Seq2SeqDecoder(Decoder):
@@ -109,64 +105,37 @@ class Seq2SeqDecoder(Decoder):
         self.num_hiddens = layer_width("num_hiddens", num_hiddens)
         with self.name_scope():
             self.embedding = _embedding(self.vocab_size, embed_size)
-            self.layers = _lstm_layers(embed_size, num_hiddens, num_layers)
-            self.dropout = sequence_dropout(dropout)
+            self.layers = _stack(gluon.rnn.LSTM, embed_size, num_hiddens, num_layers)
+            self.dropout = make_dropout(dropout, shared_mask=True)
             self.dense = self._output_layer()
 
     def _output_layer(self) -> nn.Dense:
         return linear(self.num_hiddens, self.vocab_size)
 
     def init_state(self, enc_outputs: Any, *args: Any) -> list[Any]:
-        h, c = enc_outputs[1]
-        if (len(h), h.shape[2]) != (len(self.layers), self.num_hiddens):
-            raise InputError(
-                f"The encoder has {len(h)} layers of {h.shape[2]} units, and the decoder "
-                f"{len(self.layers)} of {self.num_hiddens}. Give both the same sizes."
-            )
-        return [h, c]
+        return list(enc_outputs[1])
 
     def select(self, state: list[Any], rows: NDArray) -> list[Any]:
         return [part.take(rows, axis=1) for part in state]
 
-    def run(self, X: NDArray, state: list[Any]) -> tuple[NDArray, list[Any]]:
-        """`forward` without the output layer."""
-        outputs, states = self.embedding(checked_ids(X, self.vocab_size, "The target")), []
-        for i, layer in enumerate(self.layers):
-            inputs = self.dropout(outputs).swapaxes(0, 1)  # (steps, batch, features)
-            outputs, last = layer(inputs, [part[i : i + 1] for part in state])
-            outputs = outputs.swapaxes(0, 1)
-            states.append(last)
-        return outputs, [nd.concat(*part, dim=0) for part in zip(*states)]
-
-    def features(self, X: NDArray, state: list[Any]) -> NDArray:
-        """What `dense` turns into logits, (batch, steps, features), for a whole target."""
-        return self.run(X, state)[0]
-
-    def forward(self, X: NDArray, state: list[Any]) -> tuple[NDArray, list[Any]]:
+    def forward(self, X: Any, state: list[Any]) -> tuple[Any, list[Any]]:
         features, state = self.run(X, state)
         return self.dense(features), state
 
-    @property
-    def is_traceable(self) -> bool:
-        """Whether `one_step` does what a call does. Another class may have changed that."""
-        is_usual = type(getattr(self, "attention", None)) in (NoneType, MLPAttention)
-        is_usual &= np.dtype(self.dense.weight.dtype) == np.float32
-        return is_usual and type(self) in (Seq2SeqDecoder, Seq2SeqAttentionDecoder)
+    def features(self, X: Any, state: list[Any]) -> Any:
+        """What `dense` turns into logits, (batch, steps, features)."""
+        return self.run(X, state)[0]
 
-    def fixed_state(self, state: list[Any], max_len: int) -> tuple[list[NDArray], list[NDArray]]:
-        """Each layer's h and c (batch, hidden), as `one_step` takes them, and its constants."""
-        return [part for layer in zip(*state[:2]) for part in layer], []
-
-    def one_step(self, F: Any, X: Any, state: Any, *source: Any) -> tuple[Any, list[Any]]:
-        """A call on ids (batch, 1) without dropout, for the graph that writes."""
-        H, final = self.embedding(X.reshape(-1)), []
-        for layer, h, c in zip(self.layers, state[::2], state[1::2]):
-            H, last = run_one_step(layer, H, [h.expand_dims(0), c.expand_dims(0)])
-            final += [part.reshape((-3, 0)) for part in last]
-        return self.dense(self._look_back(F, H, *source)), final
-
-    def _look_back(self, F: Any, H: Any, *source: Any) -> Any:
-        return H
+    def run(self, X: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        """`forward` without the output layer."""
+        _require_sizes(state[0], len(self.layers), self.num_hiddens)
+        outputs, states = self.embedding(checked_ids(X, self.vocab_size, "The target")), []
+        for i, layer in enumerate(self.layers):
+            first = [part.slice_axis(0, i, i + 1) for part in state]
+            outputs, last = run_layers(layer, _swap(self.dropout(outputs)), first)
+            outputs = _swap(outputs)  # (batch, steps, hidden)
+            states.append(last)
+        return outputs, [operators(X).concat(*part, dim=0) for part in zip(*states)]
 
 
 class Seq2SeqAttentionDecoder(Seq2SeqDecoder):
@@ -210,29 +179,36 @@ class Seq2SeqAttentionDecoder(Seq2SeqDecoder):
     def init_state(
         self, enc_outputs: Any, valid_length: NDArray | None = None, *args: Any
     ) -> list[Any]:
-        memory = enc_outputs[0].swapaxes(0, 1)
+        memory = _swap(enc_outputs[0])
         lengths = length_mask(memory, valid_length).sum(axis=1)
         return [*super().init_state(enc_outputs), memory, lengths]
+
+    def pad_source(self, state: list[Any]) -> list[Any]:
+        return [*state[:2], pad_steps(state[2], 1), state[3]]
 
     def select(self, state: list[Any], rows: NDArray) -> list[Any]:
         return super().select(state[:2], rows) + [part.take(rows) for part in state[2:]]
 
-    def run(self, X: NDArray, state: list[Any]) -> tuple[NDArray, list[Any]]:
+    def run(self, X: Any, state: list[Any]) -> tuple[Any, list[Any]]:
         memory, lengths = state[2:]
         outputs, last = super().run(X, state[:2])
         context = self.attention(outputs, memory, memory, lengths)  # (batch, steps, hidden)
-        features = self.combine(self.dropout(nd.concat(outputs, context, dim=2)))
+        features = self.combine(self.dropout(operators(X).concat(outputs, context, dim=2)))
         return features, [*last, memory, lengths]
 
-    def fixed_state(self, state: list[Any], max_len: int) -> tuple[list[NDArray], list[NDArray]]:
-        memory, lengths = pad_steps(state[2], 1), state[3].reshape(-1, 1).astype("int32")
-        return super().fixed_state(state, max_len)[0], [memory, self.attention.W_k(memory), lengths]
 
-    def _look_back(self, F: Any, H: Any, *source: Any) -> Any:
-        memory, keys, lengths = source  # the keys are projected once, not at every step
-        scores = self.attention.compare(self.attention.W_q(H).expand_dims(1), keys)
-        context = F.batch_dot(F.softmax(scores, length=lengths, use_length=True), memory)
-        return self.combine(F.concat(H, context.reshape((0, -1)), dim=1))
+@guard
+def _require_sizes(h: NDArray, num_layers: int, num_hiddens: int) -> None:
+    if h.shape[::2] != (num_layers, num_hiddens):
+        raise InputError(
+            f"The encoder has {len(h)} layers of {h.shape[2]} units, and the decoder "
+            f"{num_layers} of {num_hiddens}. Give both the same sizes."
+        )
+
+
+def _swap(X: Any) -> Any:
+    """(batch, steps, features) to (steps, batch, features), or back."""
+    return X.transpose((1, 0, 2))
 
 
 def _embedding(vocab_size: int, embed_size: int) -> nn.Embedding:
@@ -241,13 +217,13 @@ def _embedding(vocab_size: int, embed_size: int) -> nn.Embedding:
     return nn.Embedding(vocab_size, size, weight_initializer=mx.init.Normal(0.2))
 
 
-def _lstm_layers(
-    in_units: int, num_hiddens: int, num_layers: int, bidirectional: bool = False
+def _stack(
+    kind: type, in_units: int, num_hiddens: int, num_layers: int, bidirectional: bool = False
 ) -> nn.Sequential:
     """Separate layers, since on a CPU a fused stack ignores its dropout."""
     width = layer_width("num_hiddens", num_hiddens)
     layers = nn.Sequential()
     for i in range(layer_count("num_layers", num_layers)):
         size, inputs = width // 2 if bidirectional else width, width if i else int(in_units)
-        layers.add(gluon.rnn.LSTM(size, bidirectional=bidirectional, input_size=inputs))
+        layers.add(kind(size, bidirectional=bidirectional, input_size=inputs))
     return layers

@@ -1,5 +1,6 @@
 """Masks: which positions count, and which may be attended to."""
 
+import math
 from typing import Any
 
 import mxnet as mx
@@ -10,20 +11,26 @@ from mxnet.ndarray import NDArray
 from d2lib.data.arrays import as_numpy
 from d2lib.data.tokens.vocab import as_ids
 from d2lib.runtime.engine.gluon_internals import from_numpy
-from d2lib.runtime.engine.operators import operators
+from d2lib.runtime.engine.operators import add, arange_like, as_type, operators
 from d2lib.runtime.errors import InputError, require_filled, whole_number
+from d2lib.runtime.graphs.graph import guard
 
 # Added to a score, this swamps it. Minus infinity would make NaN of a row that is all masked.
 FORBIDDEN = -1e30
 
 
-def checked_ids(X: NDArray, vocab_size: int, name: str) -> NDArray:
+def checked_ids(X: Any, vocab_size: int, name: str) -> Any:
     """Ids (batch, steps) as float32. `Embedding` would silently clip one that is out of range."""
+    _require_ids(X, vocab_size, name)
+    return as_type(X, "float32")
+
+
+@guard
+def _require_ids(X: NDArray, vocab_size: int, name: str) -> None:
     if not isinstance(X, NDArray) or X.ndim != 2 or X.size == 0:
         found = getattr(X, "shape", type(X).__name__)
         raise InputError(f"{name} must be an NDArray of ids (batch, steps), not {found}.")
     as_ids(X, vocab_size, name)
-    return X.astype("float32", copy=False)
 
 
 def one_row(ids: Any, vocab_size: int, ctx: mx.Context) -> NDArray:
@@ -34,19 +41,27 @@ def one_row(ids: Any, vocab_size: int, ctx: mx.Context) -> NDArray:
     return nd.array(ids[None], ctx, "float32")
 
 
-def checked_lengths(valid_length: Any, X: NDArray, steps: int, *shapes: tuple) -> np.ndarray:
-    """Lengths of shape (batch,) for X's batch, or of one of `shapes`, and at most `steps`."""
+@guard
+def require_lengths(valid_length: Any, X: NDArray, per_query: bool = False) -> None:
+    """One length for each row of X, or if `per_query`, perhaps one for each of a row's steps."""
     lengths = np.atleast_1d(as_numpy(valid_length, "float32"))
-    shapes = (X.shape[:1], *shapes)
+    shapes = X.shape[:1], X.shape[: 1 + per_query]
     if lengths.shape not in shapes:
-        wanted = " or ".join(map(str, shapes))
+        wanted = " or ".join(map(str, dict.fromkeys(shapes)))
         raise InputError(f"valid_length must have the shape {wanted}, not {lengths.shape}.")
     if not (lengths >= 0).all():
         raise InputError("valid_length must be 0 or more.")
-    return lengths.clip(0, steps)
 
 
-def length_mask(X: NDArray, valid_length: NDArray | None) -> NDArray:
+def within_length(X: Any, lengths: Any, axis: int = 1) -> Any:
+    """(batch, queries, steps) for lengths (batch[, queries]): 1 on X's real steps along `axis`."""
+    if isinstance(X, NDArray) and getattr(lengths, "context", None) != X.context:
+        lengths = from_numpy(np.atleast_1d(as_numpy(lengths)), X.context)
+    steps, lengths = arange_like(X, axis), as_type(lengths, "float32")
+    return operators(X).broadcast_lesser(steps.reshape((1, 1, -1)), lengths.reshape((0, -1, 1)))
+
+
+def length_mask(X: Any, valid_length: Any) -> Any:
     """(batch, steps) for X (batch, steps, ...): 1 within each row's length, 0 on its padding.
 
     >>> length_mask(nd.zeros((2, 3)), nd.array([1, 3])).asnumpy().tolist()
@@ -54,16 +69,9 @@ def length_mask(X: NDArray, valid_length: NDArray | None) -> NDArray:
     """
     require_filled(X=X)
     if valid_length is None:
-        return nd.ones(X.shape[:2], X.context)
-    lengths = checked_lengths(valid_length, X, X.shape[1])
-    return from_numpy(np.arange(X.shape[1]) < lengths[:, None], X.context)
-
-
-def within_length(X: Any, lengths: Any) -> Any:
-    """`length_mask` inside a graph: (batch, queries, steps), for lengths (batch[, queries])."""
-    F = operators(X)
-    steps = F.contrib.arange_like(X, axis=1).astype("float32").reshape((1, 1, -1))
-    return F.broadcast_lesser(steps, lengths.astype("float32").reshape((0, -1, 1)))
+        valid_length = arange_like(X, 0) + math.inf
+    require_lengths(valid_length, X)
+    return within_length(X, valid_length).reshape((0, -1))
 
 
 def rounded_up(steps: int) -> int:
@@ -75,7 +83,7 @@ def pad_steps(X: NDArray, axis: int) -> NDArray:
     """X with zeros at the end of `axis`, until its length is `rounded_up`."""
     shape = list(X.shape)
     shape[axis] = rounded_up(shape[axis]) - shape[axis]
-    return nd.concat(X, nd.zeros(shape, X.context), dim=axis) if shape[axis] else X
+    return nd.concat(X, nd.zeros(shape, X.context, X.dtype), dim=axis) if shape[axis] else X
 
 
 def subsequent_mask(size: int, *, ctx: mx.Context | None = None) -> NDArray:
@@ -94,10 +102,10 @@ def additive_mask(may_attend: Any) -> Any:
     The result is (batch, 1, queries, keys): 0 where attending is allowed, and hugely negative
     elsewhere. It is broadcast over the heads, never tiled, so samples cannot swap masks.
     """
-    return ((may_attend.astype("float32") == 0) * FORBIDDEN).expand_dims(1)
+    return ((as_type(may_attend, "float32") == 0) * FORBIDDEN).expand_dims(1)
 
 
-def masked_softmax(X: NDArray, valid_length: NDArray | None = None) -> NDArray:
+def masked_softmax(X: Any, valid_length: Any = None) -> Any:
     """Softmax over the first `valid_length` keys of scores X (batch, queries, keys).
 
     The lengths are (batch,), (batch, queries) or None. Padding gets exactly 0 however low the
@@ -107,10 +115,13 @@ def masked_softmax(X: NDArray, valid_length: NDArray | None = None) -> NDArray:
     [[[0.5, 0.5, 0.0]], [[0.0, 0.0, 0.0]]]
     """
     require_filled(X=X)
-    if X.ndim != 3:
+    if isinstance(X, NDArray) and X.ndim != 3:
         raise InputError(f"The scores must be (batch, queries, keys), not {X.shape}.")
     if valid_length is None:
-        return nd.softmax(X)
-    lengths = checked_lengths(valid_length, X, X.shape[2], X.shape[:2])
-    lengths = np.broadcast_to(lengths.reshape(len(X), -1), X.shape[:2])
-    return nd.softmax(X, length=from_numpy(lengths, X.context, "int32"), use_length=True)
+        return X.softmax()
+    require_lengths(valid_length, X, True)
+    lengths = within_length(X, valid_length, axis=2).sum(axis=2)  # no more than there are keys
+    lengths = add(lengths, 0 * arange_like(X, 1).reshape((1, -1)))  # one for each query
+    return operators(X).softmax(
+        X, operators(X).stop_gradient(lengths).astype("int32"), use_length=True
+    )

@@ -7,10 +7,12 @@ from mxnet import gluon, nd
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
-from d2lib.models.layers import PositionWiseFFN, RMSNorm, linear
+from d2lib.models.layers import PositionWiseFFN, RMSNorm, linear, make_dropout
 from d2lib.models.masking import checked_ids
-from d2lib.runtime.errors import InputError, fraction, require_filled, whole_number
-from d2lib.runtime.graphs.compiling import Compiled
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.operators import operators, shape_of
+from d2lib.runtime.errors import InputError, require_filled, whole_number
+from d2lib.runtime.graphs.graph import guard
 from d2lib.runtime.limits import layer_count, layer_width
 
 
@@ -30,11 +32,7 @@ def sequential_scan(a: NDArray, b: NDArray, h: NDArray) -> NDArray:
 def parallel_scan(a: NDArray, b: NDArray, h: NDArray) -> NDArray:
     """`sequential_scan` in about 2 log2(steps) rounds, each on many steps at once."""
     _check_shapes(a, b, h)
-    return scan(nd, a, b, h, len(a))
-
-
-def scan(F: Any, a: Any, b: Any, h: Any, num_steps: int) -> Any:
-    """The work of `parallel_scan`. `F` is `mx.nd` or `mx.sym`, whose arrays know no length."""
+    F = operators(a)
 
     def steps(X: Any, begin: int, end: int) -> Any:
         return X.slice_axis(axis=0, begin=begin, end=end)
@@ -55,9 +53,10 @@ def scan(F: Any, a: Any, b: Any, h: Any, num_steps: int) -> Any:
         return F.stack(a1 * before + b1, H2, axis=1).reshape((-3, -2))
 
     first = h.expand_dims(axis=0)
-    return solve(a, b, num_steps)
+    return solve(a, b, shape_of(a)[0])
 
 
+@guard
 def _check_shapes(a: NDArray, b: NDArray, h: NDArray) -> None:
     require_filled(a=a)
     if a.shape != b.shape or h.shape != a.shape[1:]:
@@ -81,20 +80,14 @@ class MinGRU(gluon.Block):
             self.gate = linear(layer_width("units", units), units, activation="sigmoid")
             self.candidate = linear(units, units)
 
-    def coefficients(self, X: Any) -> tuple[Any, Any]:
-        """The `a` and `b` of the recurrence."""
-        z = self.gate(X)
-        return 1 - z, z * self.candidate(X)
-
     def forward(self, X: NDArray, h: NDArray) -> NDArray:
         require_filled(X=X)
-        return parallel_scan(*self.coefficients(X), h)
+        z = self.gate(X)
+        return parallel_scan(1 - z, z * self.candidate(X), h)
 
 
 class MinGRUModel(gluon.Block):
     """A language model with `RNNModel`'s interface: a GPT with `MinGRU` in place of attention."""
-
-    tokens_at_once = 16  # in the graph that writes a long text
 
     def __init__(
         self,
@@ -103,56 +96,36 @@ class MinGRUModel(gluon.Block):
         num_layers: int = 2,
         *,
         dropout: float = 0.0,
+        shared_mask: bool = False,
         tie: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.vocab_size = whole_number("vocab_size", vocab_size)
         self.width = width = layer_width("num_hiddens", num_hiddens)
-        self.dropout = fraction("dropout", dropout)
         with self.name_scope():
             self.embedding = nn.Embedding(self.vocab_size, width)
             self.recurrences, self.ffns = nn.Sequential(), nn.Sequential()
             for _ in range(layer_count("num_layers", num_layers)):
                 self.recurrences.add(MinGRU(width))
                 self.ffns.add(PositionWiseFFN(width, 4 * width, use_bias=False))
-            self.norm = RMSNorm(width)
+            self.norm, self.dropout = RMSNorm(width), make_dropout(dropout, shared_mask, 0)
             self.dense = linear(
                 width, self.vocab_size, params=self.embedding.params if tie else None
             )
-        self.compiled = Compiled(self.run, self)
 
     def begin_state(self, batch_size: int, ctx: mx.Context | None = None) -> list[NDArray]:
         """Zeros (batch, width) for each layer."""
-        return [nd.zeros((batch_size, self.width), ctx) for _ in self.recurrences]
+        return [nd.zeros((batch_size, self.width), ctx, dtype_of(self)) for _ in self.recurrences]
 
-    def forward(self, X: NDArray, state: list[NDArray]) -> tuple[NDArray, list[NDArray]]:
-        X = checked_ids(X, self.vocab_size, "X")
-        logits, *state = self.compiled(X, *state, num_steps=X.shape[1])
-        return logits, state
-
-    @property
-    def is_traceable(self) -> bool:
-        """Whether `one_step` does what a call does. A subclass may have changed that."""
-        return type(self) is MinGRUModel
-
-    def one_step(self, F: Any, X: Any, state: Any) -> tuple[Any, list[Any]]:
-        """A call on ids (batch, 1), for the graph that writes."""
-        logits, *state = self.run(F, X, *state, num_steps=1)
-        return logits, state
-
-    def run(self, F: Any, X: Any, *state: Any, num_steps: int) -> list[Any]:
-        """The logits (steps * batch, vocab), then the new state. `F` is `mx.nd` or `mx.sym`."""
-
-        def drop(Y: Any) -> Any:
-            return F.Dropout(Y, p=self.dropout, axes=(0,)) if self.dropout else Y
-
-        Y = self.embedding(X.transpose())  # (steps, batch, width)
+    def forward(self, X: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        Y = self.embedding(
+            checked_ids(X, self.vocab_size, "X").transpose()
+        )  # (steps, batch, width)
         final = []
         for recurrence, ffn, h in zip(self.recurrences, self.ffns, state):
-            a, b = recurrence.coefficients(self.norm(Y))
-            H = scan(F, a, b, h, num_steps)
+            H = recurrence(self.norm(Y), h)
             final.append(H.slice_axis(axis=0, begin=-1, end=None).reshape((-3, 0)))
-            Y = Y + drop(H)
-            Y = Y + drop(ffn(self.norm(Y)))
-        return [self.dense(self.norm(Y)).reshape((-3, 0)), *final]
+            Y = Y + self.dropout(H)
+            Y = Y + self.dropout(ffn(self.norm(Y)))
+        return self.dense(self.norm(Y)).reshape((-3, 0)), final

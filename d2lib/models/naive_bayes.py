@@ -54,5 +54,5 @@ class NaiveBayes(gluon.Block):
     def forward(self, X: NDArray, valid_length: NDArray | None = None) -> NDArray:
         X = checked_ids(X, self.vocab_size, "X")
         terms = self.log_likelihood.data(X.context).take(X)  # (batch, steps, classes)
-        real = length_mask(X, valid_length).expand_dims(2)
+        real = length_mask(X, valid_length).astype(terms.dtype).expand_dims(2)
         return (terms * real).sum(axis=1) + self.log_prior.data(X.context)

@@ -6,8 +6,8 @@ from typing import Any
 
 from mxnet import gluon
 
-from d2lib.models.layers import sequence_dropout
-from d2lib.runtime.engine.operators import as_one_product, half_rotation, multiplier, spread
+from d2lib.models.layers import make_dropout
+from d2lib.runtime.engine.operators import add, arange_like, as_type, operators, shape_of, spread
 from d2lib.runtime.errors import require_filled
 from d2lib.runtime.limits import layer_width
 
@@ -25,17 +25,19 @@ class PositionalEncoding(gluon.HybridBlock):
     [[[0.0, 1.0, 0.0]]]
     """
 
-    def __init__(self, units: int, dropout: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self, units: int, dropout: float = 0.0, *, shared_mask: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.units = layer_width("The model's width", units)
-        self.dropout = sequence_dropout(dropout)
+        self.dropout = make_dropout(dropout, shared_mask)
 
     def hybrid_forward(self, F: Any, X: Any, start: Any = 0) -> Any:
         require_filled(X=X)
         steps = F.contrib.arange_like(X, axis=1)
-        steps = (
-            steps + start if isinstance(start, Real) else F.broadcast_add(steps, start)
-        ).reshape((1, -1, 1))
+        steps = (steps + start if isinstance(start, Real) else add(steps, start)).reshape(
+            (1, -1, 1)
+        )
         columns = F.contrib.arange_like(X, axis=2).reshape((1, 1, -1))
         odd = columns % 2
         angles = F.broadcast_mul(steps, F.exp((odd - columns) * (math.log(10000) / self.units)))
@@ -53,35 +55,28 @@ class Rotary:
     key depends only on how far apart they are. `base` takes the place of 10000.
 
     `Rotary(F, positions, depth)(X)` takes positions (steps,) and X (batch, heads, steps, depth).
-    Every X has the same shape, unless the heads are `grouped`, and keys have fewer than queries.
     """
 
     def __init__(
-        self, F: Any, positions: Any, depth: int, base: float = 10000, *, grouped: bool = False
+        self, F: Any, positions: Any, depth: int, base: float = 10000, *, dtype: Any = "float32"
     ) -> None:
-        features = F.contrib.arange_like(positions.slice_axis(0, 0, 1).tile(depth))  # 0 to d - 1
         # In float64, as late in a long text float32 could not tell neighbouring angles apart.
-        i = (features % (depth // 2)).astype("float64").reshape((1, 1, 1, -1))
-        t = positions.astype("float64").reshape((1, 1, -1, 1))
+        t = as_type(positions, "float64").reshape((1, 1, -1, 1))
+        features = arange_like(positions.slice_axis(0, 0, 1).tile(depth), 0, "float64")
+        i = (features % (depth // 2)).reshape((1, 1, 1, -1))
         angles = F.broadcast_mul(t, F.exp(i * (-2 * math.log(base) / depth)))
-        self.times_cos = multiplier(angles.cos().astype("float32"), not grouped)
-        self.times_sin = multiplier(angles.sin().astype("float32"), not grouped)
-        self.features = features.astype("float32")
-        self.rotate_half = half_rotation(self.features, depth)
+        self.cos, self.sin = as_type(angles.cos(), dtype), as_type(angles.sin(), dtype)
 
     def __call__(self, X: Any) -> Any:
-        return self.times_cos(X) + self.times_sin(self.rotate_half(X))
+        return rotate(X, self.cos, self.sin, shape_of(X)[-1])
 
 
-def rope(
-    F: Any,
-    positions: Any,
-    depth: int,
-    base: float = 10000,
-    *,
-    one_step: bool,
-    grouped: bool = False,
-) -> Any:
-    """`Rotary`. At a single position all has the same angles, and it is one matrix product."""
-    rotate = Rotary(F, positions, depth, base, grouped=grouped or one_step)
-    return as_one_product(rotate, rotate.features, depth) if one_step else rotate
+def rotate(X: Any, cos: Any, sin: Any, depth: int) -> Any:
+    """RoPE, from a `Rotary`'s cosines and sines (1, 1, steps, depth)."""
+    return X * spread(cos, X) + rotate_half(X, depth) * spread(sin, X)
+
+
+def rotate_half(X: Any, depth: int) -> Any:
+    """The halves (a, b) of the last axis become (-b, a)."""
+    a, b = X.slice_axis(3, 0, depth // 2), X.slice_axis(3, depth // 2, None)
+    return operators(X).concat(-b, a, dim=3)

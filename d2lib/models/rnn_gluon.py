@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import mxnet as mx
-import numpy as np
 from mxnet import gluon
 from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.masking import checked_ids
-from d2lib.runtime.engine.fused_rnn import directions, run_layers, run_one_step
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.fused_rnn import directions, run_layers
 from d2lib.runtime.engine.gluon_internals import option
 from d2lib.runtime.errors import InputError, fraction, one_of, whole_number
 from d2lib.runtime.limits import layer_count, layer_width
@@ -37,7 +36,7 @@ def rnn_layer(
 
 
 class RNNModel(gluon.HybridBlock):
-    """Ids, through a fused recurrent layer, to logits for the next token. It is hybridized.
+    """Ids, through a fused recurrent layer, to logits for the next token.
 
     `model(X, state)` takes X (batch, steps) and returns (steps * batch, vocab) and the new state.
 
@@ -49,8 +48,6 @@ class RNNModel(gluon.HybridBlock):
         embed_dropout: The same for the layer's input.
         tie: The output layer shares the embedding's weights, which needs them equally wide.
     """
-
-    tokens_at_once = 32  # in the graph that writes a long text
 
     def __init__(
         self,
@@ -86,43 +83,28 @@ class RNNModel(gluon.HybridBlock):
             self.rnn = rnn_layer
             shared = self.embedding.params if tie and self.embedding else None
             self.dense = nn.Dense(self.vocab_size, in_units=outputs, params=shared)
-        self.hybridize(static_alloc=True, static_shape=True)
 
     def begin_state(self, *args: Any, **kwargs: Any) -> list[NDArray]:
         """Zeros, as `begin_state(batch_size, ctx=ctx)`."""
-        return self.rnn.begin_state(*args, **kwargs)
+        return self.rnn.begin_state(*args, **{"dtype": dtype_of(self)} | kwargs)
 
     def forward(self, X: Any, *state: Any) -> Any:
-        if not isinstance(X, mx.sym.Symbol):  # a symbol has no values to check
-            X = checked_ids(X, self.vocab_size, "X")
-        return super().forward(X, *state)
+        return super().forward(checked_ids(X, self.vocab_size, "X"), *state)
 
     def hybrid_forward(self, F: Any, X: Any, state: Any) -> tuple[Any, list[Any]]:
         features, state = self.features(F, X, state)
         return self.dense(features), state
 
     def features(self, F: Any, X: Any, state: Any) -> tuple[Any, list[Any]]:
-        """What `dense` turns into logits, (steps * batch, hidden). `F` is `mx.nd` or `mx.sym`."""
-        X = F.transpose(X)  # (steps, batch)
-        X = F.one_hot(X, self.vocab_size) if self.embedding is None else self.embedding(X)
+        """What `dense` turns into logits, (steps * batch, hidden), and the new state."""
+        X = X.transpose()  # (steps, batch)
+        if self.embedding is None:
+            X = F.one_hot(X, self.vocab_size, dtype=dtype_of(self))
+        else:
+            X = self.embedding(X)
         if self.embed_dropout:
             X = F.Dropout(X, p=self.embed_dropout, axes=(0,))
         Y, state = run_layers(self.rnn, X, state)  # (steps, batch, hidden)
         if self.dropout:
             Y = F.Dropout(Y, p=self.dropout, axes=(0,))
         return Y.reshape((-3, 0)), state
-
-    @property
-    def is_traceable(self) -> bool:
-        """Whether `one_step` does what a call does. A subclass may have changed that."""
-        is_usual = (
-            self.dense.weight.dtype in ("float32", np.float32) and directions(self.rnn) == "l"
-        )
-        return type(self) is RNNModel and is_usual
-
-    def one_step(self, F: Any, X: Any, state: Any) -> tuple[Any, list[Any]]:
-        """A call on ids (batch, 1) without dropout, for the graph that writes."""
-        X = X.reshape(-1)
-        X = F.one_hot(X, self.vocab_size) if self.embedding is None else self.embedding(X)
-        H, state = run_one_step(self.rnn, X, state)
-        return self.dense(H), state

@@ -1,69 +1,40 @@
 """A network written from scratch, behind `RNNModel`'s interface."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import mxnet as mx
-import numpy as np
-from mxnet import gluon, nd
+from mxnet import gluon
 from mxnet.ndarray import NDArray
 
-from d2lib.data.batches.windows import to_onehot
-from d2lib.runtime.engine.operators import shape_of
+from d2lib.models.masking import checked_ids
+from d2lib.runtime.engine.contexts import dtype_of
+from d2lib.runtime.engine.operators import as_type, operators, shape_of, split_steps, value_of
 from d2lib.runtime.errors import InputError, whole_number
-from d2lib.runtime.graphs.compiling import TAKES_SYMBOLS
+from d2lib.runtime.graphs.graph import mapped
 from d2lib.runtime.limits import layer_width
-from d2lib.runtime.quick_operators import quick_operators
 
 
-def run_scratch(
-    rnn: Callable, params: Sequence[NDArray], vocab_size: int, X: NDArray, state: Any
-) -> tuple[NDArray, Any]:
-    """`rnn` on the ids X (batch, steps): the logits (steps * batch, vocab), and the new state."""
-    outputs, state = rnn(to_onehot(X, vocab_size), state, params)
-    wanted = (X.shape[0], vocab_size)
-    if len(outputs) != X.shape[1] or outputs[0].shape != wanted:
-        raise InputError(
-            f"rnn must return {X.shape[1]} arrays of shape {wanted}, one for each step, and "
-            f"then the state. It returned {len(outputs)} of shape {outputs[0].shape}."
-        )
-    return nd.concat(*outputs, dim=0), state
-
-
-@dataclass
-class BoundNetwork:
+class BoundNetwork(NamedTuple):
     """`function(inputs, state, params)` with its weights, to be called as an `RNNModel` is."""
 
     function: Callable
-    weights: Sequence[NDArray]
+    weights: Sequence[Any]
     vocab_size: int
-    tokens_at_once = 32  # in the graph that writes a long text
 
-    def __call__(self, X: NDArray, state: Any) -> tuple[NDArray, Any]:
-        with quick_operators(self.weights) if mx.autograd.is_recording() else nullcontext():
-            return run_scratch(self.function, self.weights, self.vocab_size, X, state)
-
-    @property
-    def is_traceable(self) -> bool:
-        """Whether the function also takes symbols, as that of `scratch_model` does."""
-        return (
-            any(self.function is known for known in TAKES_SYMBOLS)
-            and self.weights[0].dtype == np.float32
-        )
-
-    @property
-    def one_step(self) -> Callable:
-        """It holds no weights, so the graph that is kept with the function serves for any."""
-        function = self.function
-
-        def step(F: Any, X: Any, state: Any, *weights: Any) -> tuple[Any, Any]:
-            size = shape_of(weights[-1])[0]  # the logits' bias
-            [logits], state = function([F.one_hot(X.reshape(-1), size)], state, weights)
-            return logits, state
-
-        return step
+    def __call__(self, X: Any, state: Any) -> tuple[Any, Any]:
+        """Ids (batch, steps) to the logits (steps * batch, vocab), and the new state."""
+        F, ids = operators(X), checked_ids(X, self.vocab_size, "X")
+        (rows, steps), dtype = shape_of(X), getattr(next(iter(self.weights), 0), "dtype", "float32")
+        one_hot = F.one_hot(ids.transpose(), self.vocab_size, dtype=dtype)
+        inputs = split_steps(one_hot.reshape((-3, 0)), steps)
+        outputs, state = self.function(inputs, state, self.weights)
+        if len(outputs) != steps or shape_of(outputs[0]) != (rows, self.vocab_size):
+            raise InputError(
+                f"rnn must return {steps} arrays of shape {(rows, self.vocab_size)}, one for each "
+                f"step, and then the state. It returned {len(outputs)} of shape {outputs[0].shape}."
+            )
+        return F.concat(*outputs, dim=0), state
 
 
 class ScratchBlock(gluon.Block):
@@ -71,6 +42,7 @@ class ScratchBlock(gluon.Block):
 
     Its parameters start as the arrays from `get_params()`, and are named `param0`, `param1`, ...
 
+    >>> from mxnet import nd
     >>> from d2lib import scratch_model
     >>> model = ScratchBlock(*scratch_model("gru", 5, 8), num_hiddens=8, vocab_size=5)
     >>> model(nd.zeros((2, 3)), model.begin_state(2))[0].shape
@@ -97,8 +69,9 @@ class ScratchBlock(gluon.Block):
 
     def begin_state(self, batch_size: int, ctx: mx.Context | None = None) -> Any:
         """What `init_rnn_state` gives."""
-        return self.init_rnn_state(batch_size, self.num_hiddens, ctx)
+        state = self.init_rnn_state(batch_size, self.num_hiddens, ctx)
+        return mapped(lambda part: as_type(part, dtype_of(self)), state, NDArray)
 
     def forward(self, X: NDArray, state: Any) -> tuple[NDArray, Any]:
-        params = [param.data(X.context) for param in self.params.values()]
-        return run_scratch(self.rnn, params, self.vocab_size, X, state)
+        params = [value_of(param, X) for param in self.params.values()]
+        return BoundNetwork(self.rnn, params, self.vocab_size)(X, state)

@@ -8,8 +8,7 @@ from itertools import product
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
-from d2lib.optimizers.clipping import gradients_of
-from d2lib.optimizers.hyperparams import Hyperparams, Params, Rule, checked, paired, settings
+from d2lib.optimizers.hyperparams import Hyperparams, Params, checked, paired, settings
 from d2lib.optimizers.schedules import as_schedule
 from d2lib.optimizers.updaters import Updater
 
@@ -27,8 +26,8 @@ class AdamState:
     def direction(self, grad: NDArray, beta1: float, beta2: float, eps: float) -> NDArray:
         """Take in one more gradient, and return the step for a learning rate of 1."""
         self.steps += 1
-        self.mean[:] = beta1 * self.mean + (1 - beta1) * grad
-        self.square[:] = beta2 * self.square + (1 - beta2) * grad.square()
+        self.mean = beta1 * self.mean + (1 - beta1) * grad
+        self.square = beta2 * self.square + (1 - beta2) * grad.square()
         # Bias correction: both moments start at 0, so their weights add up to only 1 - beta**steps.
         mean = self.mean / (1 - beta1**self.steps)
         square = self.square / (1 - beta2**self.steps)
@@ -90,37 +89,6 @@ def adamw(params: Params, states: list[AdamState], hyperparams: Hyperparams) -> 
         param -= lr * (state.direction(grad, beta1, beta2, eps) + decay * param)
 
 
-def _fused_step(
-    param: NDArray,
-    grad: NDArray,
-    state: AdamState,
-    number: int,
-    lr: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
-) -> None:
-    # The operator leaves the bias correction to us, and takes half the time of `adamw_update`.
-    correction = math.sqrt(1 - beta2**number)
-    rate, arrays = lr * correction / (1 - beta1**number), (param, grad, state.mean, state.square)
-    nd.adam_update(*arrays, lr=rate, epsilon=eps * correction, beta1=beta1, beta2=beta2, out=param)
-
-
-def fused_adam() -> Rule:
-    """`adam` for one run, with one operator for each parameter in place of fifteen."""
-    is_checked = False
-
-    def rule(params: Params, states: list[AdamState], hyperparams: Hyperparams) -> None:
-        nonlocal is_checked
-        values = settings(hyperparams, "lr", **ADAM_DEFAULTS)
-        is_checked = is_checked or bool(paired("adam", params, states, AdamState))
-        for param, grad, state in zip(params, gradients_of(params), states):
-            state.steps += 1
-            _fused_step(param, grad, state, state.steps, *values)
-
-    return rule
-
-
 class FusedAdamW(Updater):
     """`adamw` on MXNet's fused operator, with a state that is saved without pickle.
 
@@ -143,12 +111,15 @@ class FusedAdamW(Updater):
 
     def step(self, number: int) -> None:
         lr = self.schedule(number)
+        # The operator leaves the bias correction to us, and takes half the time of `adamw_update`.
+        correction = math.sqrt(1 - self.beta2**number)
+        options = {"beta1": self.beta1, "beta2": self.beta2}
+        options["lr"] = lr * correction / (1 - self.beta1**number)
+        options["epsilon"] = ADAM_DEFAULTS["eps"] * correction
         for param, state in zip(self.params, self.moments):
             if self.wd and param.ndim > 1:
                 param *= 1 - lr * self.wd
-            _fused_step(
-                param, param.grad, state, number, lr, self.beta1, self.beta2, ADAM_DEFAULTS["eps"]
-            )
+            nd.adam_update(param, param.grad, state.mean, state.square, out=param, **options)
 
     def state(self) -> dict[str, NDArray]:
         named = product(("mean", "square"), enumerate(self.moments))

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from d2lib.optimizers.adam import adam, fused_adam
 from d2lib.optimizers.hyperparams import (
     Hyperparams,
     InitStates,
@@ -68,7 +67,6 @@ def scheduled(rule: Rule, hyperparams: Hyperparams) -> Rule:
             "For an optimizer's name, use train_gluon_ch7."
         )
     require_mapping(hyperparams)
-    rule = fused_adam() if rule is adam else rule  # the same steps, in fewer operators
     schedules = {name: value for name, value in hyperparams.items() if callable(value)}
     numbers = count(1)
 

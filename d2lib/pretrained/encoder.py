@@ -14,6 +14,7 @@ from d2lib.models.families import BERT
 from d2lib.models.masking import one_row
 from d2lib.pretrained.tokenizer import PretrainedTokenizer
 from d2lib.runtime.engine.contexts import context_of
+from d2lib.runtime.engine.gluon_internals import eager
 from d2lib.runtime.errors import InputError
 
 ROWS_AT_ONCE = 32
@@ -50,7 +51,8 @@ class PretrainedEncoder:
 
     def attention(self, text: str) -> Alignment:
         """The weights (layers, heads, tokens, tokens), and the tokens, for `show_attention`."""
-        self.hidden_states(ids := self.encode(text))
+        with eager():
+            self.hidden_states(ids := self.encode(text))
         return attention_maps(self.model.blocks, self.vocab.to_tokens(ids))
 
     def __repr__(self) -> str:

@@ -28,6 +28,7 @@ from d2lib.training.checkpoint import (
 )
 from d2lib.training.history import TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, fit
+from d2lib.training.progress import epoch_line
 from d2lib.training.runs import RunFolder, digest
 
 CLIP = 1.0
@@ -47,6 +48,9 @@ class Trained(TrainResult):
     def stored(self) -> gluon.Block:
         """The block whose weights a run holds."""
         return self.model
+
+    def describe_loss(self, loss: float) -> str:
+        return f"loss {loss:.3f}"
 
     def save(self, folder: Source) -> Path:
         """Save the model as it is now in a new folder, as a run that the commands open."""
@@ -172,21 +176,23 @@ def train_run(
     updater: Updater,
     *,
     save: bool,
+    report: Callable[[str], object],
     **options: Any,
 ) -> AnyTrained:
     """`fit` the model, keep its best epoch, and save the run if `save` or if it has a folder."""
-    run.config = asdict(trained.settings)
+    run.config, epochs = asdict(trained.settings), trained.settings.epochs
     run.track(trained.stored, trained.vocabs)
     trained.history = fit(
         loss_fn,
         batches,
         updater,
-        trained.settings.epochs,
+        epochs,
         clip=CLIP,
         max_loss=MAX_TOKEN_LOSS,
         keep_best=trained.stored,
         run=run if save or run.folder else None,
         seed=trained.settings.seed,
+        on_epoch=lambda past: report(epoch_line(past, epochs, measure=trained.describe_loss)),
         **options,
     )
     trained.losses, trained.folder = trained.history.losses, run.folder

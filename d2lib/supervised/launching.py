@@ -12,7 +12,7 @@ from pathlib import Path
 
 from d2lib.data.files import Source
 from d2lib.runtime.errors import D2libError, InputError, positive_number, whole_number
-from d2lib.runtime.loading.hook import usable_cores
+from d2lib.runtime.loading.tuning import threads_of_children, usable_cores
 
 # Leads the process group. Its input ends when the launcher does, even by `kill -9`. It then removes
 # the socket files, and kills the group, itself included.
@@ -54,7 +54,7 @@ def launch(
     ports = _unused_ports(len(roles))
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("DMLC_")}
     environment = {
-        "OMP_NUM_THREADS": str(max(usable_cores() // num_workers, 1)),
+        **threads_of_children(usable_cores() // num_workers),
         **inherited,
         "PYTHONUNBUFFERED": "1",  # what a worker has printed survives its being killed
         "DMLC_LOCAL": "1",

@@ -11,6 +11,7 @@ from mxnet.ndarray import NDArray
 from d2lib.runtime.console import say
 from d2lib.supervised.workers import Workers
 from d2lib.training.history import History
+from d2lib.training.progress import epoch_line
 
 
 class Report:
@@ -45,7 +46,8 @@ class Report:
             if self.print_batches and self.batches % self.print_batches == 0:
                 loss, count = self.workers.total(self.loss, self.count)
                 speed = f"{count / (time.perf_counter() - self.start):.0f} samples/sec"
-                self._print(f"batch {self.batches}", loss / count, self.so_far(), [speed])
+                start = f"batch {self.batches}, loss {loss / count:.4f}"
+                self._say(", ".join([start, *_written(self.so_far()), speed]))
 
     def so_far(self) -> dict[str, float]:
         """The metrics of this epoch's training batches, over all workers."""
@@ -62,14 +64,16 @@ class Report:
         speed = history.counts[-1] / history.seconds[-1]
         for name, value in {**figures, "samples/sec": speed}.items():
             history.metrics.setdefault(name, []).append(value)
-        ending = [f"time {history.seconds[-1]:.1f} sec"]
+        shown = _written(figures)
         if not self.metrics:
-            ending[:0] = [f"test loss {loss:.4f}" for loss in history.valid_losses[-1:]]
-        if self.throughput:
-            ending.append(f"{speed:.0f} samples/sec")
-        self._print(f"epoch {history.epochs}", history.losses[-1], figures, ending)
+            shown += [f"test loss {loss:.4f}" for loss in history.valid_losses[-1:]]
+        line = epoch_line(history, measure="loss {:.4f}".format, figures=shown)
+        self._say(line + f", {speed:.0f} samples/sec" * self.throughput)
 
-    def _print(self, when: str, loss: float, figures: dict[str, float], ending: list[str]) -> None:
+    def _say(self, line: str) -> None:
         if self.speaks:
-            middle = [f"{name} {value:.3f}" for name, value in figures.items()]
-            say(", ".join([when, f"loss {loss:.4f}", *middle, *ending]))
+            say(line)
+
+
+def _written(figures: dict[str, float]) -> list[str]:
+    return [f"{name} {value:.3f}" for name, value in figures.items()]

@@ -10,9 +10,8 @@ from mxnet import autograd, gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.runtime.engine.contexts import context_of, count_weights
-from d2lib.runtime.engine.gluon_internals import named_blocks, own_parameters, replaced
+from d2lib.runtime.engine.gluon_internals import eager, named_blocks, own_parameters, replaced
 from d2lib.runtime.errors import InputError, require_filled
-from d2lib.runtime.graphs.compiling import eager
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
 

@@ -6,12 +6,18 @@ from dataclasses import asdict
 from typing import Any
 
 import mxnet as mx
-import numpy as np
 from mxnet import autograd, gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.data.files import Source
-from d2lib.runtime.engine.contexts import context_of, initialize, set_seed, size_of
+from d2lib.runtime.engine.contexts import (
+    context_of,
+    draw_seed,
+    initialize,
+    own_random_numbers,
+    set_seed,
+    size_of,
+)
 from d2lib.runtime.engine.gluon_internals import named_blocks, own_parameters
 from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError, positive_number, whole_number
@@ -34,6 +40,7 @@ from d2lib.training.loop import fit
 from d2lib.training.runs import RunFolder
 
 
+@own_random_numbers()
 def train(
     train_iter: Any,
     test_iter: Any,
@@ -118,7 +125,7 @@ def train(
     run = RunFolder(out, "network", resume=resume) if saves else None
 
     # Every epoch is seeded from this, so that workers, and a resumed run, shuffle alike.
-    seed = int(np.random.randint(2**31))
+    seed = draw_seed()
     dtype = float_type(net)
     initialize(net, mx.init.Xavier(), contexts)
     sample = _first_batch("train_iter", train_iter, dtype, contexts[0])
@@ -176,9 +183,9 @@ def train(
     def validate() -> float:
         figures.update(report.so_far())
         updater.synchronise()  # each copy has gathered its own batch-norm statistics
-        logits = evaluate(test_iter, net, contexts, metrics, loss)
-        held_out = logits.pop("loss")
-        figures.update({f"test {name}": value for name, value in logits.items()})
+        scores = evaluate(test_iter, net, contexts, metrics, loss)
+        held_out = scores.pop("loss")
+        figures.update({f"test {name}": value for name, value in scores.items()})
         return held_out
 
     def on_epoch(history: History) -> None:

@@ -20,6 +20,7 @@ from d2lib.data.files import Source, atomic_write
 from d2lib.runtime.engine.gluon_internals import named_parameters
 from d2lib.runtime.errors import D2libError, InputError
 from d2lib.training.history import History
+from d2lib.training.migration import migrate
 
 FORMAT_VERSION = 1
 FILENAME = "checkpoint.zip"
@@ -122,6 +123,7 @@ def load_checkpoint(folder: Source, kind: str | None = None) -> Checkpoint:
             raise ValueError("an array is not finite")
         described = (dict(header[key]) for key in ("config", "data", "vocabs"))
         config, data, vocabs = described
+        migrate(header["kind"], config, vocabs)
         history = History(**header["history"])
         numbers = chain(history.losses, history.valid_losses, history.seconds, history.counts)
         if not all(isinstance(number, int | float) for number in (history.steps, *numbers)):

@@ -12,9 +12,8 @@ from mxnet import gluon
 from d2lib.metrics.losses import LossFunction
 from d2lib.optimizers.clipping import global_norm
 from d2lib.optimizers.updaters import Updater
-from d2lib.runtime.engine.contexts import set_seed
+from d2lib.runtime.engine.contexts import own_random_numbers, set_seed
 from d2lib.runtime.errors import DivergenceError, InputError, positive_number, whole_number
-from d2lib.runtime.sharing import sharing_cores
 from d2lib.training.checkpoint import get_weights, set_weights
 from d2lib.training.history import History
 from d2lib.training.progress import LiveCurve, progress_bar
@@ -53,7 +52,7 @@ def train_loop(
         plot: Draw the curves while training, if this is a notebook.
     """
     num_epochs, history = whole_number("num_epochs", num_epochs), history or History()
-    with sharing_cores(), LiveCurve(history, enabled=plot and num_epochs > 1) as curve:
+    with LiveCurve(history, enabled=plot and num_epochs > 1) as curve:
         for epoch in range(history.epochs + 1, num_epochs + 1):
             start, total_loss, total_count, number = time.perf_counter(), 0.0, 0.0, history.steps
             try:
@@ -119,6 +118,7 @@ def fit(
         keep_best: A model, which ends with the weights of its lowest held-out loss.
         run: Saves every epoch, and restores the saved one first. Ctrl-C loses the rest.
         seed: Start each epoch on its own stream of this seed, as a run does with its own.
+            The caller's random numbers go on afterwards as if none of that had happened.
 
     Raises:
         DivergenceError: Before a bad gradient is applied, and before bad weights are saved.
@@ -152,7 +152,7 @@ def fit(
             run.save(history, updater, best)
 
     start: Any = run.training(updater) if run else nullcontext((history or History(), {}))
-    with start as (past, best):
+    with nullcontext() if seed is None else own_random_numbers(), start as (past, best):
         train_loop(
             step, groups, updater.params, num_epochs, history=past, on_epoch=end_epoch, **options
         )

@@ -2,6 +2,7 @@
 
 import io
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -18,6 +19,35 @@ SECONDS_BETWEEN_DRAWINGS = 2.0
 def is_report_epoch(epoch: int, num_epochs: int, period: int) -> bool:
     """True every `period` epochs, and always for the last."""
     return epoch % max(period, 1) == 0 or epoch == num_epochs
+
+
+def epoch_line(
+    history: History,
+    num_epochs: int | None = None,
+    *,
+    measure: Callable[[float], str] = "loss {:.3f}".format,
+    figures: Sequence[str] | None = None,
+    decimals: int = 1,
+    ends_held_out: bool = False,
+) -> str:
+    """What every trainer prints after an epoch.
+
+    Args:
+        num_epochs: Shown after the epoch's number.
+        measure: Writes a loss, with its name.
+        figures: Come before the time, in place of the held-out loss.
+        decimals: Of the seconds.
+        ends_held_out: Put the held-out loss after the time, as the lessons do.
+
+    >>> epoch_line(History([2.0], [2.5], [7.0]), 3)
+    'epoch 1/3, loss 2.000, held-out loss 2.500, time 7.0 sec'
+    """
+    if figures is None:
+        figures = [f"held-out {measure(loss)}" for loss in history.valid_losses[-1:]]
+    epoch = f"epoch {history.epochs}" + (f"/{num_epochs}" if num_epochs else "")
+    seconds = f"time {history.seconds[-1]:.{decimals}f} sec"
+    ending = [seconds, *figures] if ends_held_out else [*figures, seconds]
+    return ", ".join([epoch, measure(history.losses[-1]), *ending])
 
 
 def progress_bar(label: str, total: int | None) -> tqdm:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -19,6 +19,7 @@ from d2lib.runtime.console import warn
 from d2lib.runtime.errors import InputError
 from d2lib.training import checkpoint
 from d2lib.training.history import History
+from d2lib.training.migration import reader_for
 from d2lib.training.progress import history_figure
 
 LOCK = ".lock"
@@ -78,6 +79,10 @@ class RunFolder:
                 f"{self.folder} already exists, and is never overwritten. "
                 "Choose another folder, or continue a run in it with --resume."
             )
+
+    def reader(self, function: Callable) -> Callable:
+        """`function`, which reads or splits data, as it was when the resumed run began."""
+        return reader_for(self.saved.vocabs, function) if self.saved else function
 
     def configure(
         self, chosen: Mapping[str, Any], defaults: Mapping[str, Any], data: Mapping[str, Any]

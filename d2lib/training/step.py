@@ -13,7 +13,6 @@ from d2lib.metrics.losses import LossFunction, loss_value
 from d2lib.optimizers.clipping import grad_clipping, gradients_of
 from d2lib.runtime.engine.operators import fill_with_zeros
 from d2lib.runtime.errors import DivergenceError
-from d2lib.runtime.replaying import ReplayedLoss
 
 
 def train_step(
@@ -55,8 +54,9 @@ def train_step(
             count += float(size)
             # 2. normalise, so that the learning rate and `clip` mean the same at any batch size
             means = [part / count for part in parts if size]
-        with _accumulating(params, means, earlier_share=1 - float(size) / count if count else 0):
-            _backward(means)  # 3. backward
+        with _accumulating(params, earlier_share=1 - float(size) / count if count else 0):
+            if means:  # a batch of nothing but padding has no gradient
+                autograd.backward(means)  # 3. backward
         total += loss_value(loss)
     if combine:
         total, count = combine(total, count)
@@ -67,13 +67,6 @@ def train_step(
         require_finite("the gradient's norm", norm)
         update(weights)  # 5. update
     return total, count
-
-
-def _backward(means: list[Any]) -> None:
-    if len(means) == 1:
-        means[0].backward()
-    elif means:  # a batch of nothing but padding has no gradient
-        autograd.backward(means)
 
 
 def require_finite(name: str, value: float, limit: float = math.inf) -> None:
@@ -95,7 +88,7 @@ def _copies(params: Iterable[Any]) -> Iterator[list[NDArray]]:
 
 
 @contextmanager
-def _accumulating(params: Iterable[Any], means: list[Any], earlier_share: float) -> Iterator[None]:
+def _accumulating(params: Iterable[Any], earlier_share: float) -> Iterator[None]:
     """Add `earlier_share` of the present gradients to those of a backward pass.
 
     That keeps them the mean over all batches so far. The pass itself starts from zeros, so either
@@ -103,8 +96,7 @@ def _accumulating(params: Iterable[Any], means: list[Any], earlier_share: float)
     """
     grads = gradients_of(chain.from_iterable(_copies(params)))
     earlier = [grad * earlier_share for grad in grads] if earlier_share else []
-    if not (means and isinstance(means[0], ReplayedLoss)):  # which writes every gradient itself
-        fill_with_zeros(grads)
+    fill_with_zeros(grads)
     yield
     for grad, before in zip(grads, earlier):
         grad += before

@@ -18,6 +18,7 @@ from d2lib.metrics.losses import mean_loss
 from d2lib.models.linear import as_examples, squared_loss
 from d2lib.plot.lines import plot_lines
 from d2lib.runtime.console import say
+from d2lib.runtime.engine.contexts import draw_seed
 from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import DivergenceError, InputError, whole_number
 from d2lib.training.history import History, TrainResult
@@ -40,13 +41,6 @@ class TrialResult(TrainResult):
     def __repr__(self) -> str:
         text = super().__repr__()
         return f"{text[:-1]}, diverged)" if self.diverged else text
-
-
-def draw_seed(seed: int | None) -> int:
-    """`seed`, or else one from MXNet's generator, so that `set_seed` decides it."""
-    if seed is None:
-        return int(nd.random.randint(0, 2**31 - 1).asscalar())
-    return whole_number("seed", seed, least=0)
 
 
 class Trial:

@@ -1,10 +1,9 @@
 """Every model of ours passes, and fails once a published fault is put into it."""
 
 import pytest
-from mxnet import nd
 
 import d2lib as d2l
-from d2lib.models import transformer
+from d2lib.models.kv_cache import KVCache
 
 
 def recurrent(decoder, bidirectional=False, **options):
@@ -54,7 +53,10 @@ def test_a_cache_that_forgets_its_position_is_caught(build, monkeypatch):
 
 
 def test_a_dropped_causal_mask_is_caught(monkeypatch):
-    monkeypatch.setattr(transformer, "subsequent_mask", lambda n, ctx: nd.ones((1, n, n), ctx))
+    right = KVCache.positions_and_mask
+    monkeypatch.setattr(
+        KVCache, "positions_and_mask", lambda *args: (right(*args)[0], 1 + 0 * right(*args)[1])
+    )
     assert "future" in d2l.audit(by_lengths(), max_steps=3).failed
 
 

@@ -47,6 +47,21 @@ def test_a_failed_cell_names_chapter_and_cell_and_writes_no_site(notebook, tmp_p
     assert not Path("site").exists() and not Path("build/book/outputs").exists()
 
 
+def test_chapters_run_side_by_side_on_one_thread_each_and_an_error_ends_all(
+    notebook, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    note = f"import os, pathlib, time; note = pathlib.Path({str(tmp_path / 'note')!r})"
+    endless = "note.write_text(f'{os.getpid()} {os.environ[\"OMP_NUM_THREADS\"]}'); time.sleep(600)"
+    waiting = "while not (note.exists() and note.read_text()): time.sleep(0.05)"
+    notebook("# A", note, endless, path=tmp_path / "chapters/01_a.ipynb")
+    notebook("# B", note, waiting, "1 / 0", path=tmp_path / "chapters/02_b.ipynb")
+    with pytest.raises(D2libError, match="02_b failed in cell 4"):
+        build_book([], Path("site"), seconds=120, report=print, root=tmp_path, jobs=2)
+    pid, threads = map(int, (tmp_path / "note").read_text().split())
+    assert threads == 1 and not psutil.pid_exists(pid)
+
+
 def test_without_a_download_its_cells_are_marked_and_the_rest_runs(notebook, tmp_path):
     # This data set is on a port of this machine that nothing serves.
     failing = """from d2lib.data import downloads
@@ -73,7 +88,7 @@ def test_the_wheel_holds_the_book_and_the_import_hook(tmp_path):
         names = set(wheel.namelist())
     assert {f"d2lib/chapters/{path.name}" for path in chapter_paths()} < names
     assert sum(name.startswith("d2lib/projects/P") for name in names) == 4
-    assert {"d2lib_startup.pth", "d2lib/pyproject.toml", "d2lib/book/first_edition.json"} < names
+    assert {"d2lib_startup.pth", "d2lib/pyproject.toml", "d2lib/data/shipped/sunspots.csv"} < names
     assert not any("__pycache__" in name for name in names)
 
 

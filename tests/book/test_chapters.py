@@ -14,7 +14,7 @@ from d2lib.book.linking import entry_of
 from d2lib.book.slicing import Program
 from d2lib.book.solutions import PRINTED, fill_in, stubs_in
 from d2lib.data.downloads import DOWNLOADS
-from d2lib.exercises import checking, first_edition
+from d2lib.exercises import checking
 from d2lib.exercises.finding import all_exercises
 
 CHAPTERS = {path.stem: nbformat.read(path, 4) for path in chapter_paths()}
@@ -108,8 +108,7 @@ def test_an_untouched_chapter_earns_no_mark(stem):
 
 def test_every_exercise_is_set_in_one_chapter():
     names = [name for notebook in NOTEBOOKS.values() for name, _, _ in stubs_in(notebook.cells)]
-    retired = [exercise.name for exercise in first_edition.EXERCISES]
-    assert Counter(names + retired) == Counter(all_exercises().keys())
+    assert Counter(names) == Counter(all_exercises().keys())
 
 
 def code_of(stem):

@@ -8,7 +8,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from d2lib.book.assignments import FIRST_EDITION, Course, students_of
+from d2lib.book.assignments import Course, students_of
 from d2lib.book.chapters import chapter_paths, exercises_in, select_chapters
 from d2lib.book.grading import Grader
 from d2lib.book.notebooks import read_notebook
@@ -239,15 +239,3 @@ def test_each_chapter_of_today_is_marked_on_its_own_exercises(course):
         deleted = [f'check("{name}"' for name in due[1:]]
         chapter.cells = [c for c in chapter.cells if not any(call in c.source for call in deleted)]
         assert course.due_in(Path("bob.ipynb"), chapter) == due
-
-
-@pytest.mark.parametrize("stem", FIRST_EDITION)
-def test_a_notebook_of_the_first_edition_is_marked_on_the_exercises_that_it_had(
-    notebook, course, stem
-):
-    title, names = FIRST_EDITION[stem].values()
-    handed_in = notebook(f"# {title}", f"d2l.check({names[0]!r}, answer)")  # the others are deleted
-    assert course.due_in(Path("bob.ipynb"), handed_in) == names
-    assert set(names) <= set(all_exercises())
-    if stem not in [path.stem for path in chapter_paths()]:
-        assert course.assigned(stem) == names

@@ -2,20 +2,23 @@
 
 import functools
 import itertools
-import os
-import subprocess
-import sys
 
 import mxnet as mx
 import pytest
 from mxnet import nd
 
 import d2lib
-from d2lib.runtime.graphs.compiling import eager
+from d2lib.runtime.engine.gluon_internals import eager
+from d2lib.runtime.graphs.compiling import _kept
 
 VOCAB = d2lib.Vocab("abcdefghij")
 TABLES = VOCAB.idx_to_token, VOCAB.token_to_idx
 OPTIONS = [{}, {"temperature": 0.8}, {"temperature": 1.2, "top_k": 5, "top_p": 0.8}]
+
+
+def has_graphs(owner):
+    graphs = _kept[owner][1].values()
+    return graphs and None not in graphs
 
 
 def both_ways(write):
@@ -43,7 +46,7 @@ def test_a_long_text_is_that_of_the_plain_loop(kind, options, ctx):
         quick, plain = both_ways(
             lambda: d2lib.predict_rnn_gluon("abc", 110, model, len(VOCAB), ctx, *TABLES, **options)
         )
-        assert quick == plain and len(quick) == 113 and model.unrolled.graph.graphs
+        assert quick == plain and len(quick) == 113 and has_graphs(model)
 
 
 @pytest.mark.parametrize("kind", ["rnn", "gru", "lstm"])
@@ -52,7 +55,7 @@ def test_so_is_that_of_a_scratch_network_with_any_weights(kind, ctx):
     for params in get_params(), get_params():
         network = rnn, params, init_state, 8, VOCAB, ctx
         quick, plain = both_ways(lambda n=network: d2lib.predict_rnn("ab", 110, *n, temperature=1))
-        assert quick == plain and rnn.unrolled.graph.graphs
+        assert quick == plain and has_graphs(rnn)
 
 
 def test_a_wrapper_around_a_scratch_network_is_not_passed_by():
@@ -72,24 +75,22 @@ def test_a_wrapper_around_a_scratch_network_is_not_passed_by():
     assert write(d2lib.trace(rnn)) == plain
 
 
-def test_a_subclass_and_a_replaced_layer_are_honoured():
-    class OnlyB(d2lib.RNNModel):
-        def hybrid_forward(self, F, X, state):
-            logits, state = super().hybrid_forward(F, X, state)
-            return F.one_hot(F.zeros_like(logits.sum(1)) + VOCAB["b"], len(VOCAB)), state
+def test_a_scratch_block_writes_by_a_graph_and_in_float64():
+    model = d2lib.ScratchBlock(*d2lib.scratch_model("lstm", len(VOCAB), 8), 8, len(VOCAB))
+    write = functools.partial(d2lib.predict_rnn_gluon, "a", 100, model, len(VOCAB), None, *TABLES)
+    quick, plain = both_ways(write)
+    assert quick == plain and has_graphs(model)
+    model.cast("float64")
+    assert write() == plain
 
-    def write(model):
-        return d2lib.predict_rnn_gluon("a", 100, model, len(VOCAB), None, *TABLES)
 
-    own, usual = (kind(d2lib.rnn_layer("gru", 8), len(VOCAB)) for kind in (OnlyB, d2lib.RNNModel))
-    own.initialize(), usual.initialize()
-    assert write(own) == "a" + "b" * 100
-    write(usual)
-    usual.dense = mx.gluon.nn.Dense(len(VOCAB), in_units=8)
-    usual.dense.initialize(mx.init.Zero())
-    usual.dense.bias.data()[VOCAB["c"]] = 1
-    usual.hybridize()
-    assert write(usual) == "a" + "c" * 100
+def test_dropout_stays_on_in_training_mode():
+    model = d2lib.RNNModel(d2lib.rnn_layer("gru", 8), len(VOCAB), dropout=0.5)
+    model.initialize(mx.init.Normal(1))
+    write = functools.partial(d2lib.predict_rnn_gluon, "a", 100, model, len(VOCAB), None, *TABLES)
+    assert write() == write()
+    with mx.autograd.train_mode():
+        assert write() != write()
 
 
 @pytest.mark.parametrize("options", [{}, {"pre_norm": False, "norm": "rms"}], ids=str)
@@ -102,7 +103,7 @@ def test_a_transformer_writes_what_the_plain_loop_does(steps, max_len, options, 
     mask = d2lib.Batch(src).src_mask
     quick, plain = both_ways(lambda: d2lib.greedy_decode(model, src, mask, max_len, 1))
     assert quick.asnumpy().tolist() == plain.asnumpy().tolist() and quick.context == ctx
-    assert model.decoder.unrolled.graph.graphs
+    assert has_graphs(model)
 
 
 def translator(kind, ctx):
@@ -123,45 +124,31 @@ def test_both_searches_find_what_the_plain_loop_does(kind, steps, ctx):
     model = translator(kind, ctx)
     X, lengths = nd.random.randint(3, 20, (3, steps), ctx=ctx), nd.array([steps, 2, 0], ctx)
     quick, plain = both_ways(lambda: d2lib.greedy_search(model, X, lengths, 9, banned=[0]))
-    assert quick == plain and model.decoder.unrolled.graph.graphs
+    assert quick == plain and has_graphs(model)
     quick, plain = both_ways(lambda: d2lib.beam_search(model, X, lengths, 9, 3, banned=[0]))
-    assert model.decoder.unrolled.single.graphs
+    assert has_graphs(model)
     for ours, theirs in zip(itertools.chain(*quick), itertools.chain(*plain), strict=True):
         assert ours.ids == theirs.ids and ours.log_prob == pytest.approx(theirs.log_prob, 1e-4)
 
 
-def test_a_replaced_layer_of_a_decoder_is_honoured(ctx):
-    model, X = translator("transformer", ctx), nd.random.randint(3, 20, (3, 5), ctx=ctx)
-    before = d2lib.greedy_search(model, X, None, 9)
-    attention = model.decoder.stack.blocks[0].cross_attention
-    attention.W_v = mx.gluon.nn.Dense(16, in_units=16, flatten=False)
-    attention.W_v.initialize(mx.init.Normal(5), ctx)
-    quick, plain = both_ways(lambda: d2lib.greedy_search(model, X, None, 9))
-    assert quick == plain != before
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only there is the count changed")
-def test_the_second_thread_is_back_afterwards_and_results_do_not_depend_on_it():
-    program = """
-import ctypes, d2lib, mxnet as mx, numpy as np
-from d2lib.runtime.engine import threads
-from d2lib.runtime.engine.gluon_internals import run_in_worker
-seen = []
-count = lambda: run_in_worker(lambda: seen.append(gomp.omp_get_max_threads()), mx.cpu())
-gomp, model = ctypes.CDLL("libgomp.so.1"), d2lib.RNNModel(d2lib.rnn_layer("lstm", 256), 50)
-model.initialize()
-run = lambda: model(mx.nd.ones((1, 1)), model.begin_state(1))[0].asnumpy()
-try:
-    with threads.threads_for(10, 1, mx.cpu()):
-        count()
-        first = run()
-        1 / 0
-except ZeroDivisionError:
-    count()
-with threads.threads_for(1e9, 1, mx.cpu()):
-    count()
-print(seen, np.allclose(first, run(), atol=1e-6))
-"""
-    environment = os.environ | {"OMP_NUM_THREADS": "2"}
-    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert output == "[1, 2, 2] True\n"
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+def test_a_graph_refuses_what_a_call_refuses(kind):
+    model, X = translator(kind, mx.cpu()), nd.ones((2, 3))
+    for _ in range(2):  # while it is traced, and when it is kept
+        for arguments, options, words in [
+            ((X * 20, None), {}, "outside the vocabulary"),
+            ((X, nd.array([1, -1])), {}, "0 or more"),
+            ((X, nd.array([1])), {}, "must have the shape"),
+            ((X, None), {"bos": 20}, "outside the vocabulary"),
+        ]:
+            for search in d2lib.greedy_search, d2lib.beam_search:
+                with pytest.raises(d2lib.InputError, match=words):
+                    search(model, *arguments, 4, **options)
+    narrow = (
+        d2lib.Seq2SeqDecoder(20, 6, 4, 2)
+        if kind == "lstm"
+        else d2lib.TransformerDecoder(20, 8, 8, 2, 1)
+    )
+    narrow.initialize()
+    with pytest.raises(d2lib.InputError, match="Give both the same"):
+        d2lib.greedy_search(d2lib.EncoderDecoder(model.encoder, narrow), X, None, 4)

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from d2lib.exercises import first_edition
 from d2lib.exercises.checking import judge
 from d2lib.exercises.exercise import Exercise, Goal
 from d2lib.exercises.finding import all_exercises
@@ -48,7 +47,7 @@ def test_each_known_mistake_gets_its_own_message(name):
 
 
 def test_the_size_of_the_course():
-    current = [e for e in EXERCISES.values() if e not in first_edition.EXERCISES]
+    current = EXERCISES.values()
     assert len(current) >= 120
     assert len({message for exercise in current for message in exercise.mistakes}) >= 350
     assert sum(isinstance(exercise, Goal) for exercise in all_exercises().values()) == 4

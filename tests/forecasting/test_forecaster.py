@@ -172,3 +172,14 @@ def test_a_missing_value_is_not_in_the_loss():
         d2lib.DeepAR(4, lags=(1, 7), context=7), series, 1, horizon=7
     ).history
     assert history.counts == [50 * 32 * 4] and math.isfinite(history.losses[0])
+
+
+def test_a_forecaster_follows_its_training_and_is_its_lstm(ctx):
+    model, series = d2lib.DeepAR(4, lags=(1, 3), context=4), np.sin(np.arange(60))
+    values, size = nd.random.normal(shape=(2, 7), ctx=ctx), nd.array([[1], [2]], ctx)
+    inputs = nd.stack(values[:, 2:], values[:, :-2], size.tile((1, 5)), axis=2)
+    for _ in range(2):
+        d2lib.train_forecaster(model, series, 1, horizon=2, ctx=ctx)
+        change = model.head(model.lstm(inputs))[:, :, 0]
+        expected = (values[:, 2:] + change).asnumpy()
+        np.testing.assert_allclose(model(values, size)[0].mean.asnumpy(), expected, atol=1e-4)

@@ -9,7 +9,7 @@ from mxnet import autograd, nd
 from numpy.testing import assert_allclose
 
 import d2lib as d2l
-from d2lib.models.lstm_seq2seq import masked_lstm
+from d2lib.models.lstm_seq2seq import MaskedLSTM
 
 V, BOS, EOS = 5, 1, 2
 MODELS = {
@@ -90,23 +90,21 @@ def test_ids_outside_the_vocabulary_are_refused(model, batch):
 @pytest.mark.parametrize("bidirectional", [False, True])
 def test_the_masked_lstm_equals_gluons_on_the_unpadded_row(bidirectional):
     layer = mx.gluon.rnn.LSTM(3, bidirectional=bidirectional, input_size=2)
+    masked = MaskedLSTM(3, bidirectional=bidirectional, input_size=2, params=layer.params)
     layer.initialize(mx.init.Normal(1))
     X = nd.random.normal(shape=(5, 1, 2))
 
     def results(run):
         with autograd.record():
-            outputs, h, c = run()
+            outputs, (h, c) = run()
             loss = outputs.sum() + h.sum() + 2 * c.sum()
         loss.backward()
         grads = [param.grad().copy() for param in layer.collect_params().values()]
         return outputs[:3], h.reshape(-1), c.reshape(-1), *grads
 
-    def unpadded():
-        outputs, state = layer(X[:3], layer.begin_state(1))
-        return outputs, *state
-
-    real = nd.array([[1], [1], [1], [0], [0]])
-    for ours, gluons in zip(results(lambda: masked_lstm(layer, X, real)), results(unpadded)):
+    state = layer.begin_state(1)
+    with_lengths = results(lambda: masked(X, state, nd.array([3])))
+    for ours, gluons in zip(with_lengths, results(lambda: layer(X[:3], state))):
         close(ours, gluons)
 
 

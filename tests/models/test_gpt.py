@@ -7,6 +7,7 @@ from mxnet import autograd, nd
 
 import d2lib
 from d2lib import InputError
+from d2lib.runtime.graphs.compiling import compiled
 
 V = 9
 
@@ -62,7 +63,6 @@ def test_a_gpt_writes_the_same_a_billion_tokens_in():
 def test_the_compiled_graph_equals_the_plain_code_with_gradients(kind):
     model, X = small(kind), ids(2, 5)
     state = model.begin_state(2) if kind == "mingru" else []
-    constants = {"num_steps": 5} if kind == "mingru" else {}
 
     def results(forward):
         with autograd.record():
@@ -71,9 +71,9 @@ def test_the_compiled_graph_equals_the_plain_code_with_gradients(kind):
         loss.backward()
         return [logits, *(p.grad().copy() for p in model.collect_params().values())]
 
-    plain = results(lambda: model.run(nd, X, *state, **constants))
+    plain = results(lambda: model(X, state))
     for _ in range(2):  # the second call reuses the graph's memory
-        for actual, expected in zip(results(lambda: model(X, state)), plain):
+        for actual, expected in zip(results(lambda: compiled(model)(X, state)), plain):
             close(actual, expected)
 
 

@@ -5,7 +5,7 @@ from mxnet import nd
 
 import d2lib
 from d2lib import InputError, optim
-from d2lib.exercises.first_edition import optimizers as exercises
+from d2lib.exercises.chapters import adam as exercises
 
 SETTINGS = {
     "minibatch_sgd": {"lr": 0.05},

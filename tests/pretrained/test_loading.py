@@ -38,7 +38,9 @@ def test_a_cache_that_grows_and_is_rewound_changes_no_logit(family):
     whole, cache, parts = model(X, None)[0], model.begin_state(2), []
     for start, end in (0, 127), (127, 128), (128, 129), (129, 299), (299, 300):
         _, cache = model(nd.ones((2, 1)), cache)  # a wrong turn, taken back
-        logits, cache = model(X[:, start:end], cache.rewound(start))
+        logits, cache = model(
+            X[:, start:end], cache.without_last(1).resized(start + 9) if start else []
+        )
         parts.append(logits.asnumpy())
     np.testing.assert_allclose(np.concatenate(parts), whole.asnumpy(), atol=1e-4)
 
@@ -53,7 +55,7 @@ def test_saliency_adds_up_to_the_change_from_no_tokens():
     lm = d2lib.load_pretrained(TINY / "gpt2")
     found = d2lib.token_saliency(lm.model, "The time", lm.vocab, " t", num_steps=300)
     assert "".join(found.tokens) == "The time" and found.target == " t"
-    nothing = lm.model.run(nd, nd.zeros((1, len(found.tokens), 16)))[0]
+    nothing = lm.model.read_vectors(nd.zeros((1, len(found.tokens), 16)), None)[0]
     start = nd.log_softmax(lm.model.dense(nothing))[0, -1, lm.encode(" t")[0]].asscalar()
     assert found.scores.sum().asscalar() == pytest.approx(
         np.log(found.probability) - start, abs=0.02

@@ -10,6 +10,7 @@ import pytest
 from mxnet import autograd, nd
 
 import d2lib
+from d2lib.recipes.language.writer import Writer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*repeat")
 
@@ -34,9 +35,12 @@ def test_a_chat_keeps_its_cache_and_answers_as_a_new_one_would(tiny, monkeypatch
     lm, fresh = d2lib.load_pretrained(tiny("llama")), d2lib.load_pretrained("llama")
     first = [user("Tell me " * 20)]
     second = [*first, assistant(lm.chat(first, length=8)), user("More")]
-    read, counts = lm.model.read, []
-    monkeypatch.setattr(lm.model, "read", lambda X, cache: counts.append(X.size) or read(X, cache))
-    assert lm.chat(second, length=8) == fresh.chat(second, length=8)
+    step, counts = Writer._step, []
+    expected = fresh.chat(second, length=8)
+    monkeypatch.setattr(
+        Writer, "_step", lambda self, X, _: counts.append(X.size) or step(self, X, _)
+    )
+    assert lm.chat(second, length=8) == expected
     assert (
         sum(counts)
         <= len(lm.tokenizer.encode_prompt(second)) - len(lm.tokenizer.encode_prompt(first)) + 8

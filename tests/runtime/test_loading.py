@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 import subprocess
@@ -7,7 +8,7 @@ import mxnet as mx
 import numpy as np
 import pytest
 
-from d2lib.runtime.loading import hook, libraries
+from d2lib.runtime.loading import libraries, tuning
 
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "GOMP_SPINCOUNT")
 
@@ -25,15 +26,15 @@ THREADS = "import ctypes; print(ctypes.CDLL('libgomp.so.1').omp_get_max_threads(
 @pytest.mark.parametrize("imports", ["import mxnet", "import d2lib, mxnet"])
 def test_mxnet_loads_tuned_in_either_order(imports):
     result = python(f"{imports}; {THREADS}", OMP_DISPLAY_ENV="verbose")
-    assert int(result.stdout) == hook.usable_cores()
-    assert "GOMP_SPINCOUNT = '1000'" in result.stderr
+    assert int(result.stdout) == tuning.usable_cores()
+    assert "GOMP_SPINCOUNT = '200'" in result.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="asks GNU OpenMP")
 def test_python_s_thread_keeps_no_team_beside_the_engine_s():
     code = """
 import mxnet as mx, numpy, psutil, time
-from d2lib.runtime.loading.hook import release_own_threads
+from d2lib.runtime.loading.tuning import release_own_threads
 (mx.nd.array(numpy.ones(10**6)) + 1).asnumpy()
 time.sleep(0.2)
 before = psutil.Process().num_threads()
@@ -47,19 +48,71 @@ print(before - psutil.Process().num_threads())
 def test_the_users_settings_win():
     mine = {"OMP_NUM_THREADS": "7", "GOMP_SPINCOUNT": "1", "OPENBLAS_CORETYPE": "Nehalem"}
     always = {"MXNET_CPU_PARALLEL_SIZE": "5", "OPENBLAS_THREAD_TIMEOUT": "20"}
-    always["MXNET_SUBGRAPH_VERBOSE"] = "1"
     mine |= always
-    assert hook.tuned_settings(mine, 4, avx2=True) == {}
+    assert tuning.tuned_settings(mine, 4, avx2=True) == {}
     others = {"MXNET_OMP_MAX_THREADS": "1", "OMP_WAIT_POLICY": "active", **always}
-    assert hook.tuned_settings(others, 4, avx2=False) == {}
-    assert hook.tuned_settings({}, 4, avx2=True) == {
+    assert tuning.tuned_settings(others, 4, avx2=False) == {}
+    assert tuning.tuned_settings({}, 4, avx2=True) == {
         "OMP_NUM_THREADS": "4",
-        "GOMP_SPINCOUNT": "1000",
+        "GOMP_SPINCOUNT": "200",
         "MXNET_CPU_PARALLEL_SIZE": "2147483647",
         "OPENBLAS_THREAD_TIMEOUT": "16",
-        "MXNET_SUBGRAPH_VERBOSE": "0",
         "OPENBLAS_CORETYPE": "Haswell",
     }
+
+
+def test_a_child_process_gets_none_of_the_tuning():
+    code = """
+import os, subprocess, sys
+child = lambda: subprocess.check_output([sys.executable, "-c", "import os; print(os.environ)"])
+before = dict(os.environ), child()
+import mxnet
+added = set(os.environ) - set(before[0])
+assert added <= {"NVIDIA_TF32_OVERRIDE", "MXNET_USE_FUSION"} and (added or child() == before[1])
+"""
+    assert python(code).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks GNU OpenMP")
+def test_one_switch_turns_all_tuning_off():
+    code = "import mxnet; from d2lib.runtime.loading.tuning import applied; print(applied)"
+    result = python(code, D2LIB_TUNING="0", OMP_DISPLAY_ENV="verbose")
+    assert result.stdout == "{}\n" and "GOMP_SPINCOUNT = '300000'" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is the count changed")
+@pytest.mark.parametrize("own", [False, True])
+def test_a_small_network_gets_one_thread_for_a_while_unless_the_user_chose(own):
+    code = """
+import ctypes, mxnet as mx
+from d2lib.runtime.engine.gluon_internals import run_in_worker
+from d2lib.runtime.engine.threads import threads_for
+gomp, seen = ctypes.CDLL("libgomp.so.1"), []
+count = lambda: run_in_worker(lambda: seen.append(gomp.omp_get_max_threads()), mx.cpu())
+try:
+    with threads_for(10, 1, mx.cpu()):
+        count()
+        1 / 0
+except ZeroDivisionError:
+    count()
+with threads_for(1e9, 1, mx.cpu()):
+    count()
+print(seen)
+"""
+    cores = tuning.usable_cores()
+    result = python(code, **{"OMP_NUM_THREADS": "3"} if own else {})
+    assert json.loads(result.stdout) == ([3, 3, 3] if own else [1, cores, cores])
+
+
+def test_a_deep_copy_trains_on_its_own_context(ctx):
+    layer = mx.gluon.nn.Dense(1, in_units=2)
+    layer.initialize(ctx=ctx)
+    twin = copy.deepcopy(layer)
+    with mx.autograd.record():
+        loss = twin(mx.nd.ones((1, 2), ctx))
+    loss.backward()
+    assert twin.weight.data().context == ctx and (twin.weight.data() == layer.weight.data()).min()
+    assert (twin.weight.grad().sum(), layer.weight.grad().sum()) == (2, 0)
 
 
 def test_a_program_without_mxnet_is_not_affected():

@@ -1,6 +1,10 @@
 """`trace` gives the function's own results and gradients, or refuses it."""
 
-from itertools import count
+import os
+from dataclasses import dataclass
+from itertools import count, product
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -68,18 +72,87 @@ def test_what_a_graph_would_freeze_is_refused_at_once(change, words):
     assert nd.ones(1).asnumpy() == 1 and not autograd.is_recording()
 
 
-def scaled(inputs, state, params):
-    return gated(inputs, (state[0] * SCALE,), params)
+def assert_as_plain(rnn, traced, arguments):
+    ours, theirs = (function(*arguments)[0][0].asnumpy() for function in (traced, rnn))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    return ours
 
 
-def test_a_global_that_changes_later_is_noticed(monkeypatch):
-    traced, arguments = d2lib.trace(scaled), arrays()
+@dataclass
+class Config:
+    scale: float = 1.0
+    shared = 1.0
+
+    def get(self):
+        return self.scale * SCALE
+
+
+def helper(default=[1.0]):  # noqa: B006
+    return default[0]
+
+
+CONFIG, TABLE, ARRAY, MODULE = Config(), {"scales": [1.0]}, np.ones(2), ModuleType("settings")
+MODULE.scale = 1.0
+READERS = {
+    "a global": (lambda: SCALE, lambda patch: patch.setitem(globals(), "SCALE", 2.0)),
+    "a global, by a method": (CONFIG.get, lambda patch: patch.setitem(globals(), "SCALE", 2.0)),
+    "a dict": (lambda: TABLE["scales"][0], lambda patch: patch.setitem(TABLE, "scales", [2.0])),
+    "an attribute": (lambda: CONFIG.scale, lambda patch: patch.setattr(CONFIG, "scale", 2.0)),
+    "a class": (lambda: CONFIG.shared, lambda patch: patch.setattr(Config, "shared", 2.0)),
+    "a module": (lambda: MODULE.scale, lambda patch: patch.setattr(MODULE, "scale", 2.0)),
+    "an array": (lambda: float(ARRAY[1]), lambda patch: ARRAY.fill(ARRAY[1] + 1)),
+    "a default": (lambda: helper(), lambda patch: patch.setattr(helper, "__defaults__", ([2.0],))),
+    "a function": (lambda: helper(), lambda patch: patch.setitem(globals(), "helper", lambda: 2.0)),
+}
+
+
+@pytest.mark.filterwarnings("error")  # each is watched, and none runs untraced
+@pytest.mark.parametrize("name", READERS)
+def test_the_very_next_call_follows_a_changed_value(name, monkeypatch):
+    (read, change), arguments = READERS[name], arrays()
+    rnn = with_state(lambda H: H * read())
+    traced = d2lib.trace(rnn)
     for _ in range(5):
-        traced(*arguments)
-    monkeypatch.setitem(globals(), "SCALE", 2.0)
-    for _ in range(2):
-        with pytest.raises(d2lib.InputError, match="same operators"):
-            traced(*arguments)
+        before = assert_as_plain(rnn, traced, arguments)
+    change(monkeypatch)
+    assert not np.allclose(assert_as_plain(rnn, traced, arguments), before)
+
+
+def test_python_runs_only_while_it_is_recorded(capsys):
+    traced, arguments = d2lib.trace(with_state(lambda H: print("ran") or H)), arrays()
+    traced(*arguments)
+    assert "ran" in capsys.readouterr().out
+    traced(*arguments)
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["file", "environment", "counter", "scope"])
+def test_what_cannot_be_watched_runs_untraced(name, monkeypatch):
+    calls, arguments = [], arrays()
+    read = {
+        "file": lambda: float(Path("scale").read_text()),
+        "environment": lambda: float(os.environ["SCALE"]),
+        "counter": lambda: calls.append(0) or 1 + (len(calls) > 9),
+        "scope": lambda: 1 + autograd.is_recording(),
+    }[name]
+    rnn, found = with_state(lambda H: H * read()), []
+    traced = d2lib.trace(rnn)
+    with pytest.warns(UserWarning, match="untraced"):
+        for scale in "12":
+            Path("scale").write_text(scale), monkeypatch.setenv("SCALE", scale)
+            calls += [0] * 9 * (scale == "2")
+            with autograd.record() if scale == "2" else autograd.pause():
+                found.append(assert_as_plain(rnn, traced, arguments))
+    assert not np.allclose(*found)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_branch_on_the_mode_is_followed_in_any_order():
+    rnn, arguments = with_state(lambda H: H * (2 if autograd.is_training() else 1)), arrays()
+    traced, modes = d2lib.trace(rnn), (autograd.record, autograd.pause)
+    for scope, is_training in [*product(modes, (True, False))] * 2:
+        with scope(is_training):
+            assert_as_plain(rnn, traced, arguments)
 
 
 def test_dropout_draws_anew_in_training_and_is_off_otherwise():
@@ -87,6 +160,10 @@ def test_dropout_draws_anew_in_training_and_is_off_otherwise():
     with autograd.record():
         draws = [traced(*arguments)[0][0].asnumpy().tobytes() for _ in range(4)]
     assert len(set(draws)) > 2
+    with autograd.train_mode():
+        assert len({traced(*arguments)[0][0].asnumpy().tobytes() for _ in range(4)}) > 2
+    with autograd.record(train_mode=False):
+        assert_as_plain(gated, traced, arguments)
     np.testing.assert_allclose(
         traced(*arguments)[0][0].asnumpy(), gated(*arguments)[0][0].asnumpy(), atol=1e-5
     )

@@ -47,6 +47,7 @@ def test_shared_weights_count_once_and_work_each_time():
 def test_sees_inside_a_hybridized_model_and_leaves_it_so():
     model = d2lib.RNNModel(gluon.rnn.GRU(5), 7)
     model.initialize()
+    model.hybridize()
     operator = nd.FullyConnected
     summary = d2lib.summarize(model, nd.ones((1, 3)), model.begin_state(1))
     assert summary.multiply_adds == 3 * (15 * 12 + 35)

@@ -114,15 +114,3 @@ def read_aligned(source: Source, target: Source, encoding: str | None) -> list[P
             blank, other = (target, source) if sentence else (source, target)
             raise InputError(f"{blank}, line {number} is blank, but that line of {other} is not.")
     return [pair for pair in zip(*sides) if all(pair)]
-
-
-def read_as_in_0_1(source: Source, target: Source | None, encoding: str | None) -> list[Pair]:
-    """The pairs that d2lib 0.1.0 found in a file. A run that it saved resumes on just these."""
-    lines = read_text(source, encoding).split("\n")
-    rows = [line.split("\t") for line in lines]
-    quoted = [cell for row in rows for cell in row if '"' in cell]
-    if target is not None:
-        rows = [list(row) for row in zip(lines, read_text(target, encoding).split("\n"))]
-    elif all(re.fullmatch(r'"(?:[^"]|"")*"', cell) for cell in quoted):
-        rows = [[c[1:-1].replace('""', '"') if '"' in c else c for c in row] for row in rows]
-    return [(tidy(row[0]), tidy(row[1])) for row in rows if len(row) > 1 and tidy(row[0])]

@@ -1,4 +1,4 @@
-"""The exercises on attention's mask and its gradient, and on copying with it."""
+"""The exercises on attention's scores, its mask and its gradient, and on copying with it."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,18 @@ from mxnet.ndarray import NDArray
 from d2lib.exercises.exercise import Case, Exercise, normal, variant
 from d2lib.exercises.gradients import run_block
 from d2lib.models.masking import length_mask
+
+
+def additive_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield {"queries": nd.array([[1]]), "keys": nd.array([[-1], [1]]), "v": nd.array([2])}
+    for count, units in (2, 2), (3, 4):
+        queries, keys = normal(rng, count, units), normal(rng, count + 1, units)
+        yield {"queries": queries, "keys": keys, "v": normal(rng, units)}
+
+
+def additive_scores(queries: NDArray, keys: NDArray, v: NDArray) -> NDArray:
+    q, k = queries.expand_dims(1), keys.expand_dims(0)
+    return nd.dot(nd.tanh(q + k), v)
 
 
 def gradient_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -89,6 +101,27 @@ class PointerGenerator(nn.Block):
 
 
 EXERCISES = [
+    Exercise(
+        name="additive_scores",
+        solution=additive_scores,
+        cases=additive_cases,
+        forbidden=("MLPAttention",),
+        mistakes={
+            "You applied tanh before the sum. The query then adds the same to each key's score, "
+            "and the softmax cancels it.": (
+                variant(additive_scores, "nd.tanh(q + k)", "q.tanh() + k.tanh()")
+            ),
+            "The tanh is missing, so the query cancels in the softmax.": (
+                variant(additive_scores, "nd.tanh(q + k)", "q + k")
+            ),
+            "You applied tanh last. It comes before the product with v.": (
+                variant(additive_scores, "nd.tanh(q + k), v)", "q + k, v).tanh()")
+            ),
+            "Your rows are keys. Give each query a row.": (
+                lambda queries, keys, v: additive_scores(keys, queries, v)
+            ),
+        },
+    ),
     Exercise(
         name="attention_score_gradient",
         solution=score_gradient,

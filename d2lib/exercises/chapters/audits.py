@@ -16,6 +16,13 @@ Batch = list[list[int]]
 Test = Callable[[Batch], bool]
 
 
+def length_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield {"lengths": nd.array([3]), "num_heads": 2}
+    yield {"lengths": nd.array([3, 1]), "num_heads": 2}
+    yield {"lengths": nd.array([2, 5, 4]), "num_heads": 4}
+    yield {"lengths": nd.array(rng.integers(1, 20, 4)), "num_heads": 3}
+
+
 def running_sum(X: NDArray) -> NDArray:
     return nd.cumsum(X, axis=0)
 
@@ -194,6 +201,19 @@ def run_shrink(function: Function, fails: Test, batch: Batch) -> Any:
 
 
 EXERCISES = [
+    Exercise(
+        name="lengths_for_heads",
+        solution=lambda lengths, num_heads: lengths.repeat(num_heads),
+        cases=length_cases,
+        mistakes={
+            "You tiled: 3, 1, 3, 1. The rows go sample by sample, so they need 3, 3, 1, 1.": (
+                lambda lengths, num_heads: lengths.tile(num_heads)
+            ),
+            "On an array, `*` multiplies the values. Repeat them.": (
+                lambda lengths, num_heads: lengths * num_heads
+            ),
+        },
+    ),
     Exercise(
         name="sees_the_future",
         solution=sees_the_future,

@@ -1,4 +1,4 @@
-"""The exercises on gradient descent: a gradient, the best fixed rate, and SVRG."""
+"""The exercises on gradient descent: a gradient, the largest and the best rate, and SVRG."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,6 +9,17 @@ from mxnet.ndarray import NDArray
 
 from d2lib.exercises.exercise import Case, Exercise, Function, normal, variant
 from d2lib.exercises.values import content, shape_of
+
+
+def feature_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield {"X": nd.array([[2, 0], [-2, 0], [0, 1], [0, -1]])}
+    for rows, columns in (3, 2), (6, 3), (20, 5):
+        yield {"X": normal(rng, rows, columns) + normal(rng, rows, 1)}
+
+
+def largest_stable_rate(X: NDArray) -> float:
+    hessian = nd.dot(X.T, X).asnumpy() / len(X)
+    return float(2 / np.linalg.eigvalsh(hessian)[-1])
 
 
 def batch_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -68,6 +79,31 @@ def svrg(X: NDArray, y: NDArray, epochs: list[list[list[int]]], lr: float) -> ND
 
 
 EXERCISES = [
+    Exercise(
+        name="largest_stable_rate",
+        solution=largest_stable_rate,
+        cases=feature_cases,
+        mistakes={
+            "1 / curvature lands on the minimum. Divergence starts at twice that.": (
+                variant(largest_stable_rate, "2 /", "1 /")
+            ),
+            "You took the smallest eigenvalue. The steepest direction diverges first.": (
+                variant(largest_stable_rate, "[-1]", "[0]")
+            ),
+            "The loss is a mean, so divide X.T X by the number of rows.": (
+                variant(largest_stable_rate, " / len(X)", "")
+            ),
+            "You added a column of ones, but this model has no bias.": (
+                lambda X: largest_stable_rate(nd.concat(X, nd.ones((len(X), 1)), dim=1))
+            ),
+            "You took the curvatures along the axes, which are the Hessian's diagonal. The "
+            "steepest direction is an eigenvector.": (
+                variant(
+                    largest_stable_rate, "np.linalg.eigvalsh(hessian)", "sorted(np.diag(hessian))"
+                )
+            ),
+        },
+    ),
     Exercise(
         name="linreg_gradient",
         solution=gradients,

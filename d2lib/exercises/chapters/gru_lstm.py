@@ -1,7 +1,8 @@
-"""The exercises on gated networks: a gate's bias, and the gradients of the LSTM and the GRU."""
+"""The exercises on gated networks: the steps of the GRU and the LSTM, a bias, and gradients."""
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from mxnet import nd
@@ -10,6 +11,25 @@ from mxnet.ndarray import NDArray
 from d2lib.exercises.exercise import Case, Exercise, normal, variant
 
 SIZES = (1, 1), (1, 2), (2, 2), (3, 4)  # batch and hidden
+
+
+def gate_cases(names: tuple[str, ...], rng: np.random.Generator) -> Iterator[Case]:
+    for size in SIZES:
+        yield {name: normal(rng, *size) for name in names}
+
+
+def gru_step(
+    H: NDArray, reset: NDArray, update: NDArray, from_input: NDArray, from_state: NDArray
+) -> NDArray:
+    r, z = nd.sigmoid(reset), nd.sigmoid(update)
+    return z * H + (1 - z) * nd.tanh(from_input + r * from_state)
+
+
+def lstm_step(
+    C: NDArray, write: NDArray, forget: NDArray, candidate: NDArray, read: NDArray
+) -> tuple[NDArray, NDArray]:
+    new = nd.sigmoid(forget) * C + nd.sigmoid(write) * nd.tanh(candidate)
+    return nd.sigmoid(read) * nd.tanh(new), new
 
 
 def half_life_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -76,6 +96,48 @@ def gru_backward(
 
 
 EXERCISES = [
+    Exercise(
+        name="gru_update",
+        solution=gru_step,
+        cases=partial(gate_cases, ("H", "reset", "update", "from_input", "from_state")),
+        mistakes={
+            "Your update gate weighs the candidate. Some papers write it so, but here, as in "
+            "Gluon, 1 keeps the old state.": variant(gru_step, "(update)", "(-update)"),
+            "You did not use the reset gate. It multiplies from_state.": (
+                variant(gru_step, "r * from_state", "from_state")
+            ),
+            "Your reset gate also scales the input. It applies to from_state alone.": (
+                variant(gru_step, "from_input + ", "r * from_input + ")
+            ),
+            "Your reset gate multiplies H itself. It multiplies from_state, the product of H with "
+            "its weights.": variant(gru_step, "r * from_state", "r * H"),
+            "You used the gates as they came. Take their sigmoid first.": (
+                variant(gru_step, "nd.sigmoid(reset), nd.sigmoid(update)", "reset, update")
+            ),
+        },
+        forbidden=("gru_cell", "GRUCell"),
+    ),
+    Exercise(
+        name="lstm_update",
+        solution=lstm_step,
+        cases=partial(gate_cases, ("C", "write", "forget", "candidate", "read")),
+        mistakes={
+            "Your output reads the old cell state. Update C first.": (
+                variant(lstm_step, "tanh(new)", "tanh(C)")
+            ),
+            "Your output is unbounded. Take tanh of the cell state before the output gate.": (
+                variant(lstm_step, "nd.tanh(new)", "new")
+            ),
+            "You passed on the cell state after its tanh, so it can never grow. That tanh is for "
+            "the output alone.": variant(lstm_step, ", new", ", nd.tanh(new)"),
+            "The candidate went through a sigmoid, so nothing negative can be written. "
+            "Use tanh.": variant(lstm_step, "tanh(candidate)", "sigmoid(candidate)"),
+            "You multiplied the cell state by 1 - forget. Despite its name, a forget gate of "
+            "1 keeps everything.": variant(lstm_step, "(forget)", "(-forget)"),
+            "You returned (C, H). The output H comes first.": lambda *a: lstm_step(*a)[::-1],
+        },
+        forbidden=("lstm_cell", "LSTMCell"),
+    ),
     Exercise(
         name="gate_bias_for_half_life",
         solution=bias_for_half_life,

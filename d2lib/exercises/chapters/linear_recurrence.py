@@ -13,6 +13,30 @@ from d2lib.exercises.gradients import run_block
 from d2lib.models.mingru import sequential_scan
 
 
+def merge_cases(rng: np.random.Generator) -> Iterator[Case]:
+    names = "a1", "b1", "a2", "b2"
+    yield {name: nd.array([value]) for name, value in zip(names, (0.5, 1, 0.25, 3))}
+    for shape in (2,), (5,), (2, 3):
+        yield {name: normal(rng, *shape) for name in names}
+
+
+def merge(a1: NDArray, b1: NDArray, a2: NDArray, b2: NDArray) -> tuple[NDArray, NDArray]:
+    return a2 * a1, a2 * b1 + b2
+
+
+def mingru_cases(rng: np.random.Generator) -> Iterator[Case]:
+    yield {"z": nd.array([[0.25], [0.25]]), "candidates": nd.array([[4], [8]]), "h": nd.array([1])}
+    for steps, width in (1, 2), (3, 2), (6, 4):
+        z = normal(rng, steps, width).sigmoid()
+        yield {"z": z, "candidates": normal(rng, steps, width), "h": normal(rng, width)}
+    # The product of all the 1 - z is too small for float32, so an answer must not divide by it.
+    yield {"z": nd.full((25, 1), 0.99), "candidates": normal(rng, 25, 1), "h": normal(rng, 1)}
+
+
+def mingru_states(z: NDArray, candidates: NDArray, h: NDArray) -> list[NDArray]:
+    return [h := (1 - z_t) * h + z_t * candidate for z_t, candidate in zip(z, candidates)]
+
+
 def document_cases(rng: np.random.Generator) -> Iterator[Case]:
     for starts in [0, 1], [0, 0, 0], [1, 0, 1, 0], [0, 0, 1, 1, 0, 0]:
         shape = len(starts), 2
@@ -73,6 +97,42 @@ class SelectiveSSM(nn.Block):
 
 
 EXERCISES = [
+    Exercise(
+        name="merge_steps",
+        solution=merge,
+        cases=merge_cases,
+        mistakes={
+            "You applied the second step first. Step 2 scales b1; step 1 never sees b2.": (
+                lambda a1, b1, a2, b2: merge(a2, b2, a1, b1)
+            ),
+            "b1 has to pass through the second step, which multiplies it by a2.": (
+                variant(merge, "a2 * b1", "b1")
+            ),
+            "You multiplied b1 by a1. Step 1 adds b1 after its own factor, so only a2 scales it.": (
+                variant(merge, "a2 * b1", "a1 * b1")
+            ),
+        },
+    ),
+    Exercise(
+        name="mingru_states",
+        solution=mingru_states,
+        cases=mingru_cases,
+        mistakes={
+            "Your gate keeps the old state. In minGRU, z weighs the candidate.": (
+                lambda z, candidates, h: mingru_states(1 - z, candidates, h)
+            ),
+            "You started from zeros. Start from h.": (
+                lambda z, candidates, h: mingru_states(z, candidates, 0 * h)
+            ),
+            "Every step starts from the first h. Carry the new state on.": (
+                lambda z, candidates, h: (1 - z) * h + z * candidates
+            ),
+            "Every row is the last state. If you change h in place, a list of the states holds "
+            "one array many times: make a new one in each step.": (
+                lambda z, candidates, h: mingru_states(z, candidates, h)[-1:] * len(z)
+            ),
+        },
+    ),
     Exercise(
         name="restart_scan",
         solution=restart,

@@ -1,4 +1,4 @@
-"""The exercises on a recurrent network from scratch: its loss, joining two, and filling a gap."""
+"""The exercises on a recurrent network from scratch: its states, loss, joining and infilling."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,6 +11,23 @@ from d2lib.exercises.exercise import Case, Exercise, Function, WrongAnswer, norm
 from d2lib.exercises.values import content, shape_of
 from d2lib.metrics.perplexity import token_losses
 from d2lib.runtime.engine.operators import affine
+
+
+def state_cases(rng: np.random.Generator) -> Iterator[Case]:
+    for steps, (batch, hidden) in enumerate([(1, 1), (1, 2), (2, 2), (3, 4)], 1):
+        yield {
+            "inputs": [normal(rng, batch, hidden) for _ in range(steps)],
+            "H": normal(rng, batch, hidden),
+            "W_h": normal(rng, hidden, hidden),
+        }
+
+
+def run_states(inputs: list[NDArray], H: NDArray, W_h: NDArray) -> list[NDArray]:
+    states = []
+    for from_input in inputs:
+        H = nd.tanh(from_input + nd.dot(H, W_h.T))
+        states.append(H)
+    return states
 
 
 def loss_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -100,6 +117,30 @@ def fill_gap(before: list[int], after: list[int], params: list[NDArray]) -> NDAr
 
 
 EXERCISES = [
+    Exercise(
+        name="rnn_states",
+        solution=run_states,
+        cases=state_cases,
+        mistakes={
+            "Every step starts from the first state. Pass each new state on to the next step.": (
+                lambda inputs, H, W_h: [run_states([X], H, W_h)[0] for X in inputs]
+            ),
+            "The tanh is missing, so the network is linear.": variant(run_states, "nd.tanh", ""),
+            "You multiplied the state by W_h. A row of W_h belongs to one output, so use "
+            "its transpose.": variant(run_states, "W_h.T", "W_h"),
+            "You started from zeros, which forgets the batch before. Start from H.": (
+                lambda inputs, H, W_h: run_states(inputs, 0 * H, W_h)
+            ),
+            "Every entry of your list is the last state. `H[:] = ...` overwrites one array again "
+            "and again, where `H = ...` makes a new one.": variant(run_states, "H = ", "H[:] = "),
+            "You passed on the sum before its tanh. The next step reads the state after it.": (
+                variant(run_states, "nd.tanh", "", "append(H)", "append(nd.tanh(H))")
+            ),
+            "Your list starts with the first state. Return only those after each step.": (
+                variant(run_states, "states = []", "states = [H]")
+            ),
+        },
+    ),
     Exercise(
         name="next_token_loss",
         solution=mean_loss,

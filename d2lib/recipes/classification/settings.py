@@ -72,12 +72,14 @@ def make_classifier(
     width, layers, dropout = settings.num_hiddens, settings.num_layers, settings.dropout
     encoder: gluon.Block
     if base:
-        encoder = PooledBERT(BERT(base.architecture, dropout))
+        encoder = PooledBERT(BERT(base.architecture, dropout, shared_mask=True))
     elif settings.model == "lstm":
         encoder = LSTMEncoder(vocab_size, width, width, layers, dropout, bidirectional=True)
     elif settings.model == "transformer":
         sizes = width, 2 * width, NUM_HEADS, layers, dropout
-        encoder = TransformerEncoder(vocab_size, *sizes, norm="rms", use_bias=False)
+        encoder = TransformerEncoder(
+            vocab_size, *sizes, norm="rms", use_bias=False, shared_mask=True
+        )
     else:
         encoder = BagEncoder(vocab_size, width)
     return TextClassifier(encoder, width, num_classes, dropout)

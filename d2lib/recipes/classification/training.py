@@ -28,17 +28,25 @@ from d2lib.recipes.classification.model import Classifier, build_classifier, che
 from d2lib.recipes.classification.settings import WARM_UP, ClassifierSettings, default_settings
 from d2lib.recipes.run import check_size, choices, configure, find_source, rise_and_fall, train_run
 from d2lib.runtime.console import listed, say, warn
-from d2lib.runtime.engine.contexts import initialize, set_seed, size_of, trainable_arrays, try_gpu
+from d2lib.runtime.engine.contexts import (
+    initialize,
+    own_random_numbers,
+    set_seed,
+    size_of,
+    trainable_arrays,
+    try_gpu,
+)
 from d2lib.runtime.engine.gluon_internals import from_numpy
-from d2lib.runtime.engine.threads import core_for_python
+from d2lib.runtime.engine.threads import threads_for
 from d2lib.runtime.errors import InputError
-from d2lib.training.history import History
+from d2lib.runtime.graphs.compiling import compiled
 from d2lib.training.runs import RunFolder
 
 MOST_WORDS, MOST_LABELS = 50_000, 1000
 Batch = tuple[NDArray, NDArray, NDArray]  # ids (batch, steps), their lengths, and the classes
 
 
+@own_random_numbers()
 def train_classifier(
     source: Source | None = None,
     *,
@@ -126,18 +134,13 @@ def train_classifier(
 
     def loss(batch: Batch) -> tuple[NDArray, int]:
         X, lengths, classes = batch
-        return -nd.pick(nd.log_softmax(model(X, lengths)), classes), len(classes)
-
-    def on_epoch(history: History) -> None:
-        report(
-            f"epoch {history.epochs}/{settings.epochs}, loss {history.losses[-1]:.3f}, "
-            f"held-out loss {history.valid_losses[-1]:.3f}, time {history.seconds[-1]:.1f} sec"
-        )
+        logits = compiled(model, any_shape=True)(X, lengths)
+        return -nd.pick(nd.log_softmax(logits), classes), len(classes)
 
     epoch_steps = math.ceil(len(examples) / settings.batch_size)
     lr = rise_and_fall(settings.lr, settings.epochs * epoch_steps + 1, WARM_UP)
     tokens_per_batch = sum(map(len, batches.rows)) / epoch_steps
-    with core_for_python(size_of(model), tokens_per_batch, ctx):
+    with threads_for(size_of(model), tokens_per_batch, ctx):
         return train_run(
             trained,
             run,
@@ -145,8 +148,8 @@ def train_classifier(
             lambda: batches.draw(training=True),
             FusedAdamW(trainable_arrays(model), lr),
             save=save,
+            report=report,
             validate=lambda: mean_loss(map(loss, valid_batches.draw(training=False))),
-            on_epoch=on_epoch,
             progress=epoch_steps if progress else None,
             plot=plot,
         )

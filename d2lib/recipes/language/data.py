@@ -26,17 +26,15 @@ LEAST_CHARACTERS = 20
 MOST_WORDS = 50_000
 
 
-def read_texts(
-    where: dict[str, Any], text: str | None, *, as_written: bool = False
-) -> tuple[list[str], list[str]]:
+def read_texts(where: dict[str, Any], text: str | None) -> tuple[list[str], list[str]]:
     """The texts to train on, which are `text` or those of the source, and any to hold out."""
     if text is None:
         sources = where["source"] if isinstance(where["source"], list) else [where["source"]]
         if chats := [source for source in sources if str(source).lower().endswith(".jsonl")]:
             warn(f"{chats[0]} is read as plain text. To learn its conversations, add --init MODEL.")
-        texts = load_texts(sources, encoding=where["encoding"], as_written=as_written)
+        texts = load_texts(sources, encoding=where["encoding"])
     else:
-        texts = [text if as_written else clean_text(text)]
+        texts = [clean_text(text)]
     if where["valid"] is None:
         return texts, []
     if where["valid"] == STANDARD_INPUT:
@@ -48,9 +46,7 @@ def read_texts(
     return texts, valid_texts
 
 
-def split_texts(
-    texts: Sequence[str], valid: str | None, settings: Settings, *, whole_tenth: bool = False
-) -> TextSplit:
+def split_texts(texts: Sequence[str], valid: str | None, settings: Settings) -> TextSplit:
     """What to train on and what to hold out: `valid`, or else about a tenth of each text."""
     if settings.lines:
         items = items_of(joined(texts))
@@ -69,8 +65,6 @@ def split_texts(
         if len(valid.strip()) < 2:
             raise InputError("The validation text is empty.")
         return TextSplit(joined(texts), valid, repeated=0)
-    if whole_tenth:
-        return TextSplit(*split_corpus(joined(texts)), repeated=0)
     text, cut = texts[0], None
     if len(texts) > 1 or is_sorted(text):
         # Some of each file is held out, or the last file would never be trained on.

@@ -19,7 +19,6 @@ from d2lib.pretrained.source import Pretrained
 from d2lib.pretrained.tokenizer import PLAIN_TEMPLATE
 from d2lib.recipes.bases import describe_base, open_base
 from d2lib.recipes.language.data import joined, read_texts, split_texts
-from d2lib.recipes.language.model import epoch_line
 from d2lib.recipes.language.pretrained import PretrainedLanguageModel, open_language_model
 from d2lib.recipes.language.settings import Settings
 from d2lib.recipes.language.targets import Row, TargetTask, answers, windows
@@ -120,7 +119,7 @@ def fine_tune(
         task.batches,
         FusedAdamW(weights, lr),
         validate=validate if valid_rows else None,
-        on_epoch=lambda history: report(epoch_line(history, settings.epochs)),
+        report=report,
         progress=len(task) if progress else None,
         **options,
     )

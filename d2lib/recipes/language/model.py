@@ -18,8 +18,8 @@ from d2lib.data.texts.items import LONGEST_ITEM, SeenItems, items_of
 from d2lib.data.texts.sources import load_texts
 from d2lib.data.tokens.tokenizers import END_OF_LINE
 from d2lib.data.tokens.vocab import Vocab
-from d2lib.decoding.sampling import Sampler, generate
-from d2lib.decoding.text import continue_text, last_logits, warn_of_unseen
+from d2lib.decoding.sampling import Sampler
+from d2lib.decoding.text import continue_text, warn_of_unseen, write
 from d2lib.metrics.perplexity import evaluate_loss, perplexity
 from d2lib.models.masking import one_row
 from d2lib.recipes.language.data import joined, saved_vocab
@@ -51,6 +51,9 @@ class LanguageModel(Trained):
     @property
     def tokenizer(self) -> Any:
         return self.vocab.tokenizer
+
+    def describe_loss(self, loss: float) -> str:
+        return f"perplexity {perplexity(loss):.3f}"
 
     def tokenize(self, text: str) -> Any:
         """The tokens of `text`."""
@@ -119,7 +122,7 @@ class LanguageModel(Trained):
             rows, before = min(count - len(items), ROWS_AT_ONCE), len(items)
             X = nd.array([[end, *self.vocab[start]]] * rows, ctx)
             state = self.model.begin_state(batch_size=rows, ctx=ctx)
-            for ids in generate(last_logits(self.model), X, state, LONGEST_ITEM, sampler, stop=end):
+            for ids in write(self.model, X, state, LONGEST_ITEM, sampler, stop=end):
                 item = self.tokenizer.join(start + self.vocab.to_tokens(ids)).strip()
                 if item and len(ids) < LONGEST_ITEM:
                     items.append(item)
@@ -194,17 +197,8 @@ def build_language_model(
         vocab=vocab,
         vocabs=vocabs,
         settings=settings,
-        as_written=vocabs.get("as_written", True),
+        as_written=vocabs["as_written"],
         seen=SeenItems(vocabs["items"]) if settings.lines else None,
-    )
-
-
-def epoch_line(history: History, num_epochs: int) -> str:
-    held_out = (f"held-out perplexity {perplexity(x):.3f}, " for x in history.valid_losses[-1:])
-    return (
-        f"epoch {history.epochs}/{num_epochs}, "
-        f"perplexity {perplexity(history.losses[-1]):.3f}, {''.join(held_out)}"
-        f"time {history.seconds[-1]:.1f} sec"
     )
 
 

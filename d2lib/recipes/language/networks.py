@@ -25,9 +25,9 @@ def make_network(settings: Settings, vocab_size: int) -> gluon.Block:
     s = settings
     sizes = vocab_size, s.num_hiddens, s.num_layers
     if s.model == "gpt":
-        return GPT(*sizes, s.num_heads, s.num_steps, dropout=s.dropout, tie=s.tie)
+        return GPT(*sizes, s.num_heads, s.num_steps, dropout=s.dropout, shared_mask=True, tie=s.tie)
     if s.model == "mingru":
-        return MinGRUModel(*sizes, dropout=s.dropout, tie=s.tie)
+        return MinGRUModel(*sizes, dropout=s.dropout, shared_mask=True, tie=s.tie)
     layer = rnn_layer(s.model, s.num_hiddens, s.num_layers, dropout=s.dropout)
     return RNNModel(
         layer,

@@ -36,8 +36,8 @@ INTERFACE = (
 class OwnModel:
     """`function(vocab_size, ...)`, which also gets those of `SIZES` and `num_steps` it names."""
 
-    def __init__(self, function: Callable[..., gluon.Block]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., gluon.Block], folder: Path | None = None) -> None:
+        self.function, self.folder = function, folder
         self.name = getattr(getattr(function, "func", function), "__name__", "model")
         self.arguments = inspect.signature(function).parameters
 
@@ -57,14 +57,17 @@ class OwnModel:
     def build(self, settings: Settings, vocab_size: int, ctx: mx.Context) -> gluon.Block:
         """The initialised network, after one trial call that also settles its shapes."""
         sizes = {n: getattr(settings, n) for n in (*SIZES, "num_steps") if n in self.arguments}
-        with _blaming(f"{self.name}(vocab_size) failed"), ctx:
+        with _importing_from(self.folder), _blaming(f"{self.name}(vocab_size) failed"), ctx:
             model = self.function(vocab_size, **sizes)
         if not isinstance(model, gluon.Block) or not hasattr(model, "begin_state"):
             raise InputError(
                 f"{self.name} must return a Gluon block, not {type(model).__name__}. {INTERFACE} "
                 "ScratchBlock makes one of a from-scratch cell."
             )
-        with _blaming(f"The model from {self.name} failed on a batch of 2 x 3"):
+        with (
+            _importing_from(self.folder),
+            _blaming(f"The model from {self.name} failed on a batch of 2 x 3"),
+        ):
             initialize_model(model, ctx)
             result = model(nd.zeros((2, 3), ctx), model.begin_state(batch_size=2, ctx=ctx))
             nd.waitall()
@@ -76,8 +79,10 @@ class OwnModel:
         return model
 
 
-def own_model(choice: ModelChoice | None) -> OwnModel | None:
+def own_model(choice: ModelChoice | OwnModel | None) -> OwnModel | None:
     """What `model=` or `--model` names, unless that is a built-in model."""
+    if isinstance(choice, OwnModel):
+        return choice
     if isinstance(choice, gluon.Block):
         raise InputError("model takes a function that builds a block from vocab_size, not a block.")
     if callable(choice):
@@ -90,12 +95,22 @@ def own_model(choice: ModelChoice | None) -> OwnModel | None:
     path = Path(named[1]).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {named[1]}.")
-    sys.path.append(str(path.resolve().parent))  # so that it can import the files beside it
-    with _blaming(f"{named[1]} failed"):
+    with _importing_from(path.resolve().parent), _blaming(f"{named[1]} failed"):
         function = runpy.run_path(str(path)).get(named[2])
     if not callable(function):
         raise InputError(f"{named[1]} defines no function {named[2]}.")
-    return OwnModel(function)
+    return OwnModel(function, path.resolve().parent)
+
+
+@contextmanager
+def _importing_from(folder: Path | None) -> Iterator[None]:
+    """Inside, a user's file can import the files beside it."""
+    before = list(sys.path)
+    sys.path += [str(folder)] if folder else []
+    try:
+        yield
+    finally:
+        sys.path[:] = before
 
 
 def require_savable(model: gluon.Block) -> None:

@@ -1,13 +1,12 @@
 """A pretrained language model: what `d2lib chat` runs, and `sample` and `evaluate` on a name."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from os.path import commonprefix
-from typing import Any
+from typing import Any, NamedTuple
 
 import mxnet as mx
-from mxnet import gluon, nd
+from mxnet import gluon
 from mxnet.ndarray import NDArray
 
 from d2lib.data.files import Source
@@ -17,7 +16,7 @@ from d2lib.data.texts.conversations import (
     is_json_lines,
     load_conversations,
 )
-from d2lib.decoding.sampling import Sampler, decode
+from d2lib.decoding.sampling import Sampler
 from d2lib.decoding.translation import Alignment
 from d2lib.metrics.losses import mean_loss
 from d2lib.metrics.perplexity import perplexity
@@ -27,12 +26,22 @@ from d2lib.pretrained.encoder import PretrainedEncoder, attention_maps
 from d2lib.pretrained.source import Pretrained
 from d2lib.recipes.language.model import LanguageModel
 from d2lib.recipes.language.targets import TargetTask, answers, windows
+from d2lib.recipes.language.writer import Writer
 from d2lib.runtime.engine.contexts import context_of, try_gpu
+from d2lib.runtime.engine.gluon_internals import eager
 from d2lib.runtime.errors import InputError, whole_number
 from d2lib.training.history import History
 
-PROMPT_STEPS = 128  # a long prompt is read in pieces, so that memory does not grow with it
 SCORED_STEPS = 512
+
+
+class Turn(NamedTuple):
+    """A conversation up to its last question, and what the model had read once it had answered."""
+
+    asked: Messages
+    ids: list[int]
+    cache: KVCache
+    model: object  # its `fingerprint` at the time
 
 
 @dataclass(repr=False, kw_only=True)
@@ -42,9 +51,7 @@ class PretrainedLanguageModel(LanguageModel):
     kind = "fine-tune"
     base: Pretrained
     adapters: gluon.Block | None = None  # of a LoRA run; the model has them merged in
-    cache: KVCache | None = None  # of the last conversation, whose next turn starts with it
-    asked: Messages = field(default_factory=list)
-    cached_ids: list[int] = field(default_factory=list)
+    cache: Turn | None = None  # of the last conversation, whose next turn starts with it
 
     @property
     def stored(self) -> gluon.Block:
@@ -61,7 +68,8 @@ class PretrainedLanguageModel(LanguageModel):
     def attention(self, text: str) -> Alignment:
         """The weights (layers, heads, tokens, tokens), and the tokens, for `show_attention`."""
         ids = self.encode(text)
-        self.model.features(one_row(ids, len(self.vocab), context_of(self.model)))
+        with eager():
+            self.model.features(one_row(ids, len(self.vocab), context_of(self.model)))
         return attention_maps(self.model.blocks, [self.tokenizer.decode([i]) for i in ids])
 
     def sample(
@@ -76,8 +84,7 @@ class PretrainedLanguageModel(LanguageModel):
         """`prefix` and `length` more tokens, or fewer if the model ends its text before that."""
         ids = self.encode(prefix or "") or self.tokenizer.ends[:1] or [0]
         self.base.architecture.require_room(len(ids) + whole_number("The length", length, least=0))
-        self.cache = None  # a text starts anew
-        written = self._write(ids, length, Sampler(temperature, top_k, top_p))
+        written = self._write(Writer(self.model), ids, length, Sampler(temperature, top_k, top_p))
         return (prefix or "") + "".join(self.tokenizer.stream(written, after=ids))
 
     def stream_chat(
@@ -91,37 +98,33 @@ class PretrainedLanguageModel(LanguageModel):
     ) -> Iterator[str]:
         """`chat`'s answer, piece by piece as it is written. It has at most `length` tokens.
 
-        The KV cache is kept, so the next turn of the same conversation reads only what is new. If
-        you change the weights between two turns, set `.cache` to None.
+        The KV cache is kept, so the next turn of the same conversation reads only what is new,
+        unless the model has changed in between.
         """
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
         messages = checked_messages(messages, "The conversation", "user")
         ids = self.tokenizer.encode_prompt(messages)
-        if messages[:-2] != self.asked:  # this is not the next turn
-            self.cache = None
-        self.asked = messages
         self.base.architecture.require_room(len(ids) + 1)
         length = min(whole_number("The length", length), self.base.architecture.context - len(ids))
-        return self.tokenizer.stream(self._write(ids, length, Sampler(temperature, top_k, top_p)))
+        sampler = Sampler(temperature, top_k, top_p)
 
-    def _write(self, ids: list[int], length: int, sampler: Sampler) -> Iterator[int]:
+        def answer() -> Iterator[int]:
+            writer, last = Writer(self.model), self.cache
+            model = writer.fingerprint()
+            if last and (last.asked, last.model) == (messages[:-2], model):
+                writer.ids, writer.cache = last.ids, last.cache
+            yield from self._write(writer, ids, length, sampler)
+            self.cache = Turn(messages, writer.ids, writer.cache, model)
+
+        return self.tokenizer.stream(answer())
+
+    def _write(
+        self, writer: Writer, ids: list[int], length: int, sampler: Sampler
+    ) -> Iterator[int]:
         """Up to `length` ids after `ids`, until one that ends the text or the turn."""
-        sampler, ctx = replace(sampler, banned=self.tokenizer.unused), context_of(self.model)
-        known = len(commonprefix([self.cached_ids, ids[:-1]])) if self.cache else 0  # type: ignore[type-var]
-        self.cache = self.cache.rewound(known) if self.cache else self.model.begin_state(1, ctx)
-        self.cached_ids = ids[:known]
-
-        def step(X: NDArray, _: None) -> tuple[NDArray, None]:
-            for start in range(0, X.shape[1], PROMPT_STEPS):
-                piece = X[:, start : start + PROMPT_STEPS]
-                H, self.cache = self.model.read(piece, self.cache)
-                self.cached_ids += piece.asnumpy()[0].astype(int).tolist()
-            return self.model.dense(H[:, -1]), None  # only the last token's logits are needed
-
-        chosen = decode(step, nd.array([ids[known:]], ctx), None, lambda z, _: (sampler(z), None))
-        written = (int(token.asscalar()) for token in islice(chosen, int(length)))
-        return takewhile(lambda i: i not in self.tokenizer.ends, written)
+        written = writer.write(ids, replace(sampler, banned=self.tokenizer.unused))
+        return takewhile(lambda i: i not in self.tokenizer.ends, islice(written, int(length)))
 
     def evaluate(self, text: Source, *, encoding: str | None = None) -> dict[str, float]:
         """Score a text or a file in windows of 512 tokens, or the answers in a `.jsonl` file."""

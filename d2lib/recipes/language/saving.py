@@ -11,6 +11,7 @@ from d2lib.data.files import Source
 from d2lib.data.tokens.bpe import BytePairEncoder
 from d2lib.data.tokens.tokenizers import CharacterTokenizer, WordTokenizer, tokenizer_for
 from d2lib.data.tokens.vocab import Vocab
+from d2lib.models.attention import MultiHeadAttention
 from d2lib.models.gpt import GPT
 from d2lib.models.mingru import MinGRUModel
 from d2lib.models.rnn_gluon import RNNModel
@@ -19,7 +20,7 @@ from d2lib.pretrained.source import Pretrained
 from d2lib.recipes.language.data import describe_vocab
 from d2lib.recipes.language.fine_tuning import load_fine_tuned
 from d2lib.recipes.language.model import LanguageModel, build_language_model
-from d2lib.recipes.language.own_models import ModelChoice, own_model, require_savable
+from d2lib.recipes.language.own_models import ModelChoice, OwnModel, own_model, require_savable
 from d2lib.recipes.language.pretrained import PretrainedLanguageModel, open_language_model
 from d2lib.recipes.language.settings import OWN, Settings
 from d2lib.recipes.run import load_run
@@ -33,7 +34,7 @@ FUSED = {"rnn_tanh": "rnn", "gru": "gru", "lstm": "lstm"}
 
 
 def load_language_model(
-    folder: Source, ctx: mx.Context | None = None, *, model: ModelChoice | None = None
+    folder: Source, ctx: mx.Context | None = None, *, model: ModelChoice | OwnModel | None = None
 ) -> LanguageModel:
     """The model of a saved run, with the weights of its best epoch; or a pretrained model.
 
@@ -91,7 +92,8 @@ def _architecture(model: Any) -> dict[str, Any]:
         return found | {"model": "mingru", "num_layers": len(model.recurrences)}
     if type(model) is GPT:
         found |= {"num_layers": len(model.blocks), "num_heads": model.num_heads}
-        return found | {"num_steps": model.context} | (own if model.attention else {"model": "gpt"})
+        is_usual = all(type(block.self_attention) is MultiHeadAttention for block in model.blocks)
+        return found | {"num_steps": model.context} | ({"model": "gpt"} if is_usual else own)
     kind = FUSED.get(option(model.rnn, "mode")) if option(model.rnn, "dir") == 1 else None
     found["embed_size"] = 0 if model.embedding is None else model.embedding.weight.shape[1]
     return (

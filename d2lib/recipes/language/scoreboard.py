@@ -22,7 +22,7 @@ from d2lib.recipes.language.settings import WARM_UP, Settings, default_settings
 from d2lib.recipes.language.tasks import next_token_task
 from d2lib.recipes.run import CLIP, rise_and_fall
 from d2lib.runtime.console import table
-from d2lib.runtime.engine.contexts import set_seed, try_gpu
+from d2lib.runtime.engine.contexts import own_random_numbers, set_seed, try_gpu
 from d2lib.runtime.errors import InputError, one_of, positive_number, whole_number
 from d2lib.training.loop import MAX_TOKEN_LOSS, fit
 
@@ -88,6 +88,7 @@ class Scoreboard:
         return figure
 
 
+@own_random_numbers()
 def scoreboard(
     source: Sources = "python-docs",
     seconds: float = 20,

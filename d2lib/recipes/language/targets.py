@@ -15,7 +15,9 @@ from d2lib.data.texts.conversations import Messages
 from d2lib.metrics.losses import real_rows
 from d2lib.models.families import CausalTransformer
 from d2lib.pretrained.tokenizer import PretrainedTokenizer
+from d2lib.runtime.engine.gluon_internals import blocks_of
 from d2lib.runtime.errors import InputError
+from d2lib.runtime.graphs.staleness import is_unchanged
 
 
 class Row(NamedTuple):
@@ -69,6 +71,10 @@ class TargetTask:
         """Padding comes last, where the causal mask hides it. Only the targets get logits."""
         ids, is_target = batch
         rows = real_rows(is_target[:, 1:])
-        features = self.model.features(ids[:, :-1]).reshape(-3, 0).take(rows)
-        labels = ids[:, 1:].reshape(-1).take(rows)
-        return -nd.pick(nd.log_softmax(self.model.dense(features)), labels), len(rows)
+        labels, X = ids[:, 1:].reshape(-1).take(rows), ids[:, :-1]
+        if is_unchanged(blocks_of(self.model)):
+            logits = self.model.dense(self.model.features(X).reshape(-3, 0).take(rows))
+        else:  # a learner's hook or `forward` expects a whole call
+            logits = self.model(X, None)[0].reshape(*X.shape[::-1], -1).swapaxes(0, 1)
+            logits = logits.reshape(-3, 0).take(rows)
+        return -nd.pick(nd.log_softmax(logits), labels), len(rows)

@@ -18,6 +18,10 @@ from d2lib.models.masking import length_mask
 from d2lib.models.rnn_gluon import RNNModel
 from d2lib.recipes.language.settings import Settings
 from d2lib.rnn import NextTokenTask
+from d2lib.runtime.engine.gluon_internals import blocks_of
+from d2lib.runtime.engine.operators import operators
+from d2lib.runtime.graphs.compiling import compiled
+from d2lib.runtime.graphs.staleness import is_unchanged
 
 SAMPLED_WORDS = 1024
 
@@ -30,9 +34,11 @@ def first_state(model: gluon.Block, rows: int, ctx: mx.Context) -> object:
 def next_token_task(
     settings: Settings, model: gluon.Block, ids: np.ndarray, ctx: mx.Context
 ) -> NextTokenTask:
-    task = WordTask if settings.words and isinstance(model, RNNModel) else NextTokenTask
+    task, run = NextTokenTask, compiled(model)
+    if settings.words and isinstance(model, RNNModel) and is_unchanged(blocks_of(model)):
+        task, run = WordTask, model
     return task(
-        model,
+        run,
         lambda rows: first_state(model, rows, ctx),
         ids,
         settings.batch_size,
@@ -49,7 +55,8 @@ class WordTask(NextTokenTask):
 
     def loss(self, batch: tuple[NDArray, NDArray]) -> tuple[NDArray, int]:
         X, Y = batch
-        features, self.state = self.model.features(nd, X, self.state)
+        read = compiled(self.model, lambda X, state: self.model.features(operators(X), X, state))
+        features, self.state = read(X, self.state)
         weight, bias = (p.data(X.context) for p in (self.model.dense.weight, self.model.dense.bias))
         labels = Y.T.reshape(-1)
         return sampled_cross_entropy(features, weight, labels, 0, SAMPLED_WORDS, bias), Y.size
@@ -85,7 +92,7 @@ class ItemTask:
     def loss(self, batch: tuple[NDArray, NDArray]) -> tuple[NDArray, int]:
         Y, lengths = batch
         X = nd.concat(nd.full((len(Y), 1), self.end, self.ctx), Y[:, :-1], dim=1)
-        logits, _ = self.model(X, first_state(self.model, len(X), self.ctx))
+        logits, _ = compiled(self.model)(X, first_state(self.model, len(X), self.ctx))
         real = real_rows(length_mask(Y, lengths).T)
         return token_losses(logits, Y).take(real), len(real)
 

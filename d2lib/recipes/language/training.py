@@ -27,7 +27,7 @@ from d2lib.recipes.language.data import (
     split_texts,
 )
 from d2lib.recipes.language.fine_tuning import fine_tune
-from d2lib.recipes.language.model import LanguageModel, build_language_model, epoch_line
+from d2lib.recipes.language.model import LanguageModel, build_language_model
 from d2lib.recipes.language.networks import activations, build_updater, initialize_model, start_from
 from d2lib.recipes.language.own_models import ModelChoice, OwnModel, own_model
 from d2lib.recipes.language.pretrained import PretrainedLanguageModel
@@ -36,7 +36,7 @@ from d2lib.recipes.language.settings import ARCHITECTURE, WARM_UP, Settings, def
 from d2lib.recipes.language.tasks import ItemTask, next_token_task
 from d2lib.recipes.run import check_size, choices, configure, find_source, rise_and_fall, train_run
 from d2lib.runtime.console import say
-from d2lib.runtime.engine.contexts import set_seed, try_gpu
+from d2lib.runtime.engine.contexts import own_random_numbers, set_seed, try_gpu
 from d2lib.runtime.errors import InputError
 from d2lib.training.checkpoint import is_run, run_kind
 from d2lib.training.runs import RunFolder
@@ -44,6 +44,7 @@ from d2lib.training.runs import RunFolder
 BASELINE_ORDER = 5
 
 
+@own_random_numbers()
 def train_language_model(
     source: Sources | None = None,
     *,
@@ -112,14 +113,12 @@ def train_language_model(
     elif own and not run.saved:
         chosen = own.defaults | chosen
 
-    # A run of d2lib 0.1.0 goes on as it began: with its text as written, and the whole last tenth.
-    is_old = run.saved is not None and "as_written" not in run.saved.vocabs
     where: dict[str, Any] = {"source": source, "valid": valid, "encoding": encoding}
     where = find_source(run, "python-docs", NAMES, **where) if text is None else where
-    texts, valid_texts = read_texts(where, text, as_written=is_old)
+    texts, valid_texts = run.reader(read_texts)(where, text)
     chosen = configure(run, Settings, chosen, where, texts + valid_texts, NAMES)
     held_out = joined(valid_texts) if valid_texts else None
-    split = split_texts(texts, held_out, Settings(**chosen), whole_tenth=is_old)
+    split = run.reader(split_texts)(texts, held_out, Settings(**chosen))
     if run.saved:
         vocabs = run.saved.vocabs
     else:
@@ -133,7 +132,7 @@ def train_language_model(
     vocab = saved_vocab(vocabs)
     train_ids, valid_ids = encode(split.train, vocab), encode(split.held_out, vocab)
     size = len(train_ids) if chosen.get("words") else len(split.train)
-    settings = Settings(**chosen)  # what an old run did not record had these values then
+    settings = Settings(**chosen)
     if not run.saved:
         settings = default_settings(chosen, size, len(train_ids), split.train.count(END_OF_LINE))
     del text, texts, split
@@ -164,7 +163,7 @@ def train_language_model(
         build_updater(settings, trained.model, lr),
         save=save,
         validate=validate if len(valid_ids) > 1 else None,
-        on_epoch=lambda history: report(epoch_line(history, settings.epochs)),
+        report=report,
         progress=epoch_steps if progress else None,
         plot=plot,
     )
@@ -187,7 +186,7 @@ def _starts_pretrained(init: Source | LanguageModel | None, resumed: Source | No
 def _base(init: Source | LanguageModel, own: OwnModel | None, ctx: mx.Context) -> LanguageModel:
     if isinstance(init, LanguageModel):
         return init
-    return load_language_model(init, ctx, model=own.function if own else None)
+    return load_language_model(init, ctx, model=own)
 
 
 def _inherit(base: Settings, chosen: dict[str, Any]) -> dict[str, Any]:

@@ -134,7 +134,7 @@ def build_translator(config: dict, vocabs: dict) -> Translator:
         vocabs=vocabs,
         style=style,
         settings=settings,
-        by_sentence=vocabs.get("by_sentence", True),
+        by_sentence=vocabs["by_sentence"],
     )
 
 

@@ -19,6 +19,7 @@ from d2lib.optimizers.updaters import Updater
 from d2lib.recipes.run import make_whole, rise_and_fall
 from d2lib.runtime.engine.contexts import trainable_arrays
 from d2lib.runtime.errors import fraction, one_of, positive_number
+from d2lib.runtime.graphs.compiling import compiled
 from d2lib.runtime.limits import layer_count, layer_width
 from d2lib.seq2seq import PairBatch
 
@@ -95,8 +96,9 @@ def make_translator(settings: TranslatorSettings, src_size: int, tgt_size: int) 
     decoder: Any
     if settings.model == "transformer":
         sizes = width, 2 * width, NUM_HEADS, layers, dropout
-        encoder = TransformerEncoder(src_size, *sizes, norm="rms", use_bias=False)
-        decoder = TransformerDecoder(tgt_size, *sizes, norm="rms", use_bias=False, tie=True)
+        style: dict[str, Any] = {"norm": "rms", "use_bias": False, "shared_mask": True}
+        encoder = TransformerEncoder(src_size, *sizes, **style)
+        decoder = TransformerDecoder(tgt_size, *sizes, tie=True, **style)
         reader, writer = encoder.stack, decoder.stack
     else:
         reader = encoder = Seq2SeqEncoder(
@@ -127,7 +129,11 @@ def training_loss(
     X, X_len, Y, Y_len = batch
     labels = Y[:, 1:]
     rows = real_rows(length_mask(labels, Y_len - 1))
-    features = model.decoder.features(Y[:, :-1], model.begin(X, X_len))
+
+    def read(X: NDArray, X_len: NDArray, Y_input: NDArray) -> NDArray:
+        return model.decoder.features(Y_input, model.begin(X, X_len))
+
+    features = compiled(model, read, any_shape=True)(X, X_len, Y[:, :-1])
     loss = sampled_cross_entropy(
         features.reshape(-3, 0).take(rows),
         model.decoder.dense.weight.data(X.context),

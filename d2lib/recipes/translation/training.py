@@ -11,7 +11,7 @@ import mxnet as mx
 
 from d2lib.data.files import Source
 from d2lib.data.pairs.batches import PairBatches
-from d2lib.data.pairs.files import Pair, read_as_in_0_1
+from d2lib.data.pairs.files import Pair
 from d2lib.data.pairs.loading import (
     PAIR_SETS,
     checked_pairs,
@@ -41,16 +41,16 @@ from d2lib.recipes.translation.settings import (
     training_loss,
 )
 from d2lib.runtime.console import say
-from d2lib.runtime.engine.contexts import initialize, set_seed, try_gpu
+from d2lib.runtime.engine.contexts import initialize, own_random_numbers, set_seed, try_gpu
 from d2lib.runtime.errors import InputError
 from d2lib.seq2seq import seq2seq_loss
-from d2lib.training.history import History
 from d2lib.training.runs import RunFolder
 
 HELD_OUT, MOST_HELD_OUT = 0.05, 500  # the share and the number of source sentences
 MOST_WORDS = 200_000  # of a language, that a run with byte pairs lists as seen
 
 
+@own_random_numbers()
 def train_translator(
     source: Source | None = None,
     *,
@@ -88,15 +88,11 @@ def train_translator(
     where["valid"] = None if isinstance(valid, list | tuple) else valid
     layout = {"header": header, "columns": columns and [int(i) for i in columns]}
     where |= layout
-    is_old = run.saved is not None and "by_sentence" not in run.saved.vocabs  # from d2lib 0.1.0
     if pairs is None:
         if source is None and target is not None and not run.saved:
             raise InputError("A target file needs a source file beside it.")
         where = find_source(run, "phrasebook", PAIR_SETS, **where)
-        if is_old and where["source"] not in PAIR_SETS:
-            pairs = read_as_in_0_1(where["source"], where["target"], where["encoding"])
-        else:
-            pairs = load_pairs(**{key: where[key] for key in where if key != "valid"})
+        pairs = run.reader(load_pairs)(**{key: where[key] for key in where if key != "valid"})
     elif source is not None or target is not None:
         raise InputError("Give a source or pairs, not both.")
     if where["valid"] is not None:
@@ -115,8 +111,7 @@ def train_translator(
     chosen.setdefault("merges", 0 if "min_freq" in chosen else MERGES)
     chosen.setdefault("min_freq", 1 if len(pairs) < SMALL_FILE else 2)
     vocabs, num_words = _learn_vocabs(train_pairs, chosen["merges"], chosen["min_freq"])
-    if is_old:
-        del vocabs["by_sentence"]
+    vocabs = run.saved.vocabs if run.saved else vocabs
     settings = default_settings(chosen, len(train_pairs), num_words)
     trained = build_translator(asdict(settings), vocabs)
     src_vocab, tgt_vocab = sides = trained.src_vocab, trained.tgt_vocab
@@ -146,12 +141,6 @@ def train_translator(
         tokens = f"{len(src_vocab):,} byte-pair tokens for both languages"
     report(f"{batches.num_pairs:,} pairs to train on, {len(valid_pairs):,} held out; {tokens}")
 
-    def on_epoch(history: History) -> None:
-        report(
-            f"epoch {history.epochs}/{settings.epochs}, loss {history.losses[-1]:.3f}, "
-            f"held-out loss {history.valid_losses[-1]:.3f}, time {history.seconds[-1]:.1f} sec"
-        )
-
     return train_run(
         trained,
         run,
@@ -159,8 +148,8 @@ def train_translator(
         lambda: batches,
         build_updater(settings, model, len(batches)),
         save=save,
+        report=report,
         validate=lambda: seq2seq_loss(model, held_out),
-        on_epoch=on_epoch,
         progress=len(batches) if progress else None,
         plot=plot,
     )

@@ -3,7 +3,8 @@
 import functools
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import mxnet as mx
@@ -71,6 +72,28 @@ def set_seed(seed: int, *, stream: int = 0) -> None:
     mx.random.seed(mixed)
 
 
+def draw_seed(seed: int | None = None) -> int:
+    """`seed`, or else one from MXNet's generator, so that `set_seed` decides it."""
+    if seed is None:
+        return int(mx.nd.random.randint(0, 2**31 - 1).asscalar())
+    return whole_number("seed", seed, least=0)
+
+
+@contextmanager
+def own_random_numbers() -> Iterator[None]:
+    """Seeds that are set inside have no effect afterwards. It also serves as a decorator.
+
+    MXNet cannot save its state, so it goes on from a seed that the caller's stream gave before.
+    """
+    states, next_seed = (random.getstate(), np.random.get_state()), draw_seed()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        mx.random.seed(next_seed)
+
+
 def initialize(
     model: gluon.Block,
     init: mx.init.Initializer,
@@ -110,6 +133,11 @@ def context_of(model: gluon.Block) -> mx.Context:
         if is_initialized(param):
             return param.list_ctx()[0]
     return mx.current_context()
+
+
+def dtype_of(model: gluon.Block) -> Any:
+    """The type of the model's weights, which `cast` changes."""
+    return next(parameters_of(model)).dtype
 
 
 def trainable_arrays(model: gluon.Block, ctx: mx.Context | None = None) -> list[NDArray]:

@@ -1,18 +1,59 @@
-"""MXNet's fused RNN operator, called directly on the weights of a Gluon layer."""
+"""Gluon's fused recurrent layers, by quicker routes and with the dropout that a CPU ignores."""
 
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from mxnet import gluon, nd
+from mxnet import gluon
 
-from d2lib.runtime.engine.gluon_internals import option
-from d2lib.runtime.engine.operators import operators
+from d2lib.runtime.engine.gluon_internals import call_with_hooks, has_values, option
+from d2lib.runtime.engine.operators import operators, shape_of, value_of
+
+CELLS = {"gru": gluon.rnn.GRUCell, "lstm": gluon.rnn.LSTMCell}
 
 
 def directions(layer: gluon.HybridBlock) -> str:
     """Gluon's names for the layer's directions: "l", or "lr" if it is bidirectional."""
     return "lr"[: option(layer, "dir")]
+
+
+def zero_state(layer: gluon.rnn.LSTM, X: Any) -> list[Any]:
+    """`layer.begin_state` for the batch of X (steps, batch, features), which may be a symbol."""
+    zeros = operators(X).stop_gradient(X.slice((0, None, 0), (1, None, 1)).zeros_like())
+    return [zeros.tile((len(directions(layer)), 1, option(layer, "hidden_size")))] * 2
+
+
+def run_layers(layer: gluon.HybridBlock, X: Any, state: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """`layer(X, state)` for X (steps, batch, features). A learner's own `forward` is called."""
+    methods = type(layer).__call__, layer.forward, layer.hybrid_forward
+    homes = (getattr(method, "__globals__", {}).get("__name__", "") for method in methods)
+    if all(home.startswith("mxnet.") for home in homes) and has_values(layer.l0_i2h_weight):
+        return call_with_hooks(layer, _run_levels, X, state)
+    steps = option(layer, "layout").index("T")
+    Y, last = layer(X.swapaxes(0, steps), state)
+    return Y.swapaxes(0, steps), last
+
+
+def _run_levels(layer: gluon.HybridBlock, X: Any, state: Sequence[Any]) -> tuple[Any, list[Any]]:
+    F, count, dropout = operators(X), len(directions(layer)), option(layer, "dropout")
+    run = _run_one_step if count == 1 and shape_of(X)[:1] == (1,) else run_level
+    if option(layer, "num_layers") == 1:  # the state needs no slicing and joining
+        return run(layer, 0, X, state)
+    final = []
+    for level in range(option(layer, "num_layers")):
+        if level > 0 and dropout:
+            X = F.Dropout(X, p=dropout)
+        first = [part.slice_axis(0, level * count, (level + 1) * count) for part in state]
+        X, last = run(layer, level, X, first)
+        final.append(last)
+    return X, [F.concat(*levels, dim=0) for levels in zip(*final)]
+
+
+def _weights(layer: gluon.HybridBlock, level: int, X: Any) -> dict[str, Any]:
+    """Those of one level, in the order in which the operator takes them."""
+    parts = product(("weight", "bias"), directions(layer), ("i2h", "h2h"))
+    names = (f"{side}{level}_{link}_{part}" for part, side, link in parts)
+    return {name: value_of(getattr(layer, name), X) for name in names}
 
 
 def run_level(
@@ -23,12 +64,9 @@ def run_level(
     Each array of the state is (directions, batch, hidden). `extra_weights` (gates * hidden, n) are
     for n more features at the end of X.
     """
-    F, sides, size = operators(X), directions(layer), option(layer, "hidden_size")
-    rows = []
-    for part, side, link in product(("weight", "bias"), sides, ("i2h", "h2h")):
-        param = getattr(layer, f"{side}{level}_{link}_{part}")
-        array = param.data(X.context) if F is nd else param.var()
-        if extra_weights is not None and (link, part) == ("i2h", "weight"):
+    F, size, rows = operators(X), option(layer, "hidden_size"), []
+    for name, array in _weights(layer, level, X).items():
+        if extra_weights is not None and name.endswith("i2h_weight"):
             array = F.concat(array, extra_weights, dim=1)
         # The operator wants one flat array. Joined as rows, the gradient is split again in a
         # fraction of the time that single numbers take.
@@ -40,42 +78,20 @@ def run_level(
         mode=option(layer, "mode"),
         state_size=size,
         num_layers=1,
-        bidirectional=len(sides) == 2,
+        bidirectional=len(directions(layer)) == 2,
         state_outputs=True,
     )
     return outputs[0], [outputs[1 + i] for i in range(len(state))]
 
 
-def run_layers(layer: gluon.HybridBlock, X: Any, state: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """`layer(X, state)`, with the dropout between its levels that a CPU would silently ignore."""
-    F, count, dropout = operators(X), len(directions(layer)), option(layer, "dropout")
-    if option(layer, "num_layers") == 1:  # the state needs no slicing and joining
-        return run_level(layer, 0, X, state)
-    final = []
-    for level in range(option(layer, "num_layers")):
-        if level > 0 and dropout:
-            X = F.Dropout(X, p=dropout)
-        first = [part.slice_axis(0, level * count, (level + 1) * count) for part in state]
-        X, last = run_level(layer, level, X, first)
-        final.append(last)
-    return X, [F.concat(*levels, dim=0) for levels in zip(*final)]
-
-
-def run_one_step(layer: gluon.HybridBlock, X: Any, state: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """`run_layers` for the symbol X (batch, features) of a single step, in one direction.
-
-    Gluon's cell has the same equations. The fused operator would first copy all the weights.
-    """
-    F, mode, size = operators(X), option(layer, "mode"), option(layer, "hidden_size")
-    cells = {"gru": gluon.rnn.GRUCell, "lstm": gluon.rnn.LSTMCell}
-    cell = cells[mode](size) if mode in cells else gluon.rnn.RNNCell(size, mode.split("_")[1])
-    count, final = option(layer, "num_layers"), []
-    for level in range(count):
-        names = (
-            f"l{level}_{link}_{part}" for part in ("weight", "bias") for link in ("i2h", "h2h")
-        )
-        own = state if count == 1 else [part.slice_axis(0, level, level + 1) for part in state]
-        own = [part.reshape((-3, 0)) for part in own]
-        X, own = cell.hybrid_forward(F, X, own, *(getattr(layer, name).var() for name in names))
-        final.append([part.expand_dims(0) for part in own])
-    return X, final[0] if count == 1 else [F.concat(*levels, dim=0) for levels in zip(*final)]
+def _run_one_step(layer: gluon.HybridBlock, level: int, X: Any, state: Sequence[Any]) -> Any:
+    """Gluon's cell has the same equations. The fused operator would first copy all the weights."""
+    mode, size = option(layer, "mode"), option(layer, "hidden_size")
+    cell = (
+        CELLS[mode](size, prefix="")
+        if mode in CELLS
+        else gluon.rnn.RNNCell(size, mode[4:], prefix="")
+    )
+    rows, *state = (array.reshape((-3, 0)) for array in (X, *state))
+    H, state = cell.hybrid_forward(operators(X), rows, state, *_weights(layer, level, X).values())
+    return H.expand_dims(0), [part.expand_dims(0) for part in state]

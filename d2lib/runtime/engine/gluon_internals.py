@@ -1,8 +1,9 @@
 """Every use of MXNet's private attributes. Gluon has no public way to ask or do these things."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import mxnet as mx
@@ -14,6 +15,8 @@ from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
 _run_compiled = gluon.HybridBlock._call_cached_op
+# The attributes of a block that have no say in what it computes.
+BOOKKEEPING = {*vars(gluon.HybridBlock(prefix="")), "skip_states", "attention_weights"}
 
 
 def has_values(param: gluon.Parameter) -> bool:
@@ -41,11 +44,49 @@ def named_blocks(block: gluon.Block, path: str = "") -> Iterator[tuple[str, gluo
         yield from named_blocks(child, f"{path}.{name}".lstrip("."))
 
 
+def blocks_of(model: gluon.Block) -> list[gluon.Block]:
+    """`named_blocks` without the names, in a fraction of the time."""
+    blocks = [model]
+    for block in blocks:
+        blocks += block._children.values()
+    return blocks
+
+
 def parameters_of(block: gluon.Block) -> Iterator[gluon.Parameter]:
     """A shared one may come twice. `collect_params` inspects every attribute, which takes 1 ms."""
     yield from block.params.values()
     for child in block._children.values():
         yield from parameters_of(child)
+
+
+def settings_of(block: Any) -> list[Any]:
+    """The values of its attributes, and its layers."""
+    own = [value for name, value in vars(block).items() if name not in BOOKKEEPING]
+    return [*own, *getattr(block, "_children", {}).values()]
+
+
+def has_hooks(block: Any) -> bool:
+    get = vars(block).get
+    return bool(get("_forward_pre_hooks") or get("_forward_hooks") or get("_callback"))
+
+
+def call_with_hooks(block: gluon.Block, forward: Callable[..., Any], *args: Any) -> Any:
+    """`block(*args)`, with `forward(block, *args)` doing the work."""
+    for hook in block._forward_pre_hooks.values():
+        hook(block, args)
+    result = forward(block, *args)
+    for hook in block._forward_hooks.values():
+        hook(block, args, result)
+    return result
+
+
+@contextmanager
+def fresh_variables(params: Iterable[gluon.Parameter]) -> Iterator[None]:
+    """Gluon keeps a parameter's symbol, with its old type and shape, even after `cast`."""
+    with ExitStack() as stack:
+        for param in params:
+            stack.enter_context(replaced(param, _var=None))
+        yield
 
 
 def option(owner: Any, name: str, *default: Any) -> Any:
@@ -80,16 +121,22 @@ def replaced(owner: Any, **attributes: Any) -> Iterator[None]:
             setattr(owner, name, value)
 
 
-def _run_uncompiled(block: gluon.HybridBlock, *args: Any) -> Any:
+def run_uncompiled(block: gluon.HybridBlock, *args: Any) -> Any:
     if isinstance(block, gluon.SymbolBlock):  # it is nothing but a graph
         return _run_compiled(block, *args)
     with replaced(block, _active=False):
         return gluon.HybridBlock.forward(block, *args)
 
 
-def uncompiled_blocks() -> AbstractContextManager[None]:
-    """Inside, a hybridized block passes its graph by."""
-    return replaced(gluon.HybridBlock, _call_cached_op=_run_uncompiled)
+def eager() -> AbstractContextManager[None]:
+    """Inside, every network runs one operator at a time, even a hybridized one."""
+    return replaced(gluon.HybridBlock, _call_cached_op=run_uncompiled)
+
+
+def is_eager() -> bool:
+    """Inside `eager`, and under a debugger, whose breakpoints a graph would pass by."""
+    debugger = sys.gettrace() or hasattr(sys, "monitoring") and sys.monitoring.get_tool(0)
+    return bool(debugger) or gluon.HybridBlock._call_cached_op is run_uncompiled
 
 
 def apply_operator(name: str, arguments: list[Symbol], options: dict[str, str]) -> Symbol:

@@ -1,7 +1,8 @@
 """Plain operations by their quickest route on a CPU. Most take arrays or traced symbols."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import mxnet as mx
@@ -16,17 +17,24 @@ def operators(X: Any) -> Any:
 
 
 def shape_of(X: Any) -> tuple[int, ...]:
-    """The shape of an array, or of one of a traced function's arguments."""
-    return X.shape if isinstance(X, NDArray) else X.infer_shape()[1][0]
+    """The shape of an array or a symbol. It is empty in a graph that serves any shape."""
+    with suppress(mx.MXNetError):
+        return X.shape if isinstance(X, NDArray) else X.infer_shape_partial()[1][0] or ()
+    return ()
 
 
-def affine(X: NDArray, W: NDArray, b: NDArray) -> NDArray:
+def value_of(param: mx.gluon.Parameter, X: Any) -> Any:
+    """The parameter's array on X's context, or its symbol if X is one."""
+    return param.data(X.context) if isinstance(X, NDArray) else param.var()
+
+
+def affine(X: NDArray, W: NDArray, b: NDArray | None) -> NDArray:
     """X W^T + b. Twice to six times as fast on a CPU as `nd.dot`."""
-    return operators(X).FullyConnected(X, W, b, num_hidden=shape_of(W)[0])
+    return operators(X).FullyConnected(X, W, b, num_hidden=shape_of(W)[0], no_bias=b is None)
 
 
 def add(X: Any, Y: Any) -> Any:
-    """X + Y, with broadcasting. A symbol's `+` calls oneDNN, which is slow to set up."""
+    """X + Y with broadcasting, which a symbol's `+` lacks."""
     return operators(X).broadcast_add(X, Y)
 
 
@@ -45,66 +53,25 @@ def split_gates(X: NDArray, gates: int) -> Sequence[NDArray]:
     return X.reshape((0, gates, -1)).split(gates, squeeze_axis=True)
 
 
+def split_steps(X: NDArray, num_steps: int) -> list[NDArray]:
+    """(steps * batch, features) to `steps` arrays (batch, features)."""
+    return list(X.split(num_steps, axis=0)) if num_steps > 1 else [X]
+
+
 def spread(constant: Any, X: Any) -> Any:
-    """`constant` in X's shape. `broadcast_like` takes ten times as long on a CPU."""
-    F = operators(X)
-    return F.stop_gradient(F.broadcast_add(F.zeros_like(X), constant))
+    """`constant`, ready to be added to X or multiplied by it: arrays broadcast, but not symbols."""
+    if isinstance(X, NDArray):
+        return constant
+    return mx.sym.stop_gradient(add(mx.sym.zeros_like(X), constant))  # broadcast_like is slower
 
 
-def multiplier(constant: Any, same_shapes: bool = True) -> Callable[[Any], Any]:
-    """The function X * constant. For many X of one shape, it broadcasts the constant only once."""
-    if not same_shapes:
-        return lambda X: operators(X).broadcast_mul(X, constant)
-    kept: list[Any] = []
-
-    def multiply(X: Any) -> Any:
-        if not kept:
-            kept.append(spread(constant, X))
-        return X * kept[0]
-
-    return multiply
+def as_type(X: Any, dtype: Any) -> Any:
+    return X.astype(dtype, copy=False) if isinstance(X, NDArray) else X.astype(dtype)
 
 
-def layer_norm(X: Any, gamma: Any, beta: Any, units: int, eps: float) -> Any:
-    """`LayerNorm` of the last axis, whose backward pass takes three times as long as this one's.
-
-    MXNet is slow to sum along an axis. So the mean and each broadcast are products with ones.
-    """
-    F, rows = operators(X), X.reshape((-1, units))
-
-    def outer(column: Any, row: Any) -> Any:
-        return F.FullyConnected(column, row.reshape((-1, 1)), num_hidden=units, no_bias=True)
-
-    ones = F.stop_gradient(F.ones_like(gamma))
-    minus_mean = F.FullyConnected(rows, ones.reshape((1, -1)) / -units, num_hidden=1, no_bias=True)
-    unit_rows = F.L2Normalization(rows + outer(minus_mean, ones), eps=eps * units)
-    each_row = F.stop_gradient(F.ones_like(minus_mean))
-    scaled = unit_rows * outer(each_row, gamma * math.sqrt(units))
-    return F.reshape_like(scaled + outer(each_row, beta), X)
-
-
-def half_rotation(features: Any, depth: int) -> Callable[[Any], Any]:
-    """The function that takes the halves (a, b) of a last axis to (-b, a).
-
-    `features` is 0, 1, ..., depth - 1. A product with a signed permutation matrix is quicker than
-    slicing and joining.
-    """
-    F, half = operators(features), depth // 2
-    signs = (2 * (features >= half) - 1).reshape((-1, 1))
-    matrix = F.broadcast_mul(F.one_hot((features + half) % depth, depth), signs)
-    # Through `F.op`, where `summarize` does not count it: this only moves numbers.
-    return lambda X: F.op.FullyConnected(X, matrix, num_hidden=depth, no_bias=True, flatten=False)
-
-
-def as_one_product(linear_map: Callable[[Any], Any], features: Any, depth: int) -> Callable:
-    """`linear_map` of the last of four axes, as a single product in place of its own operators.
-
-    `features` is 0, 1, ..., depth - 1. The map's matrix is what it makes of the unit vectors.
-    """
-    F = operators(features)
-    units = F.one_hot(features, depth).reshape((1, depth, 1, depth))
-    matrix = linear_map(units).reshape((depth, depth)).transpose()
-    return lambda X: F.op.FullyConnected(X, matrix, num_hidden=depth, no_bias=True, flatten=False)
+def arange_like(X: Any, axis: int, dtype: Any = "float32") -> Any:
+    """0, 1, 2, ... for the length of X along `axis`."""
+    return as_type(operators(X).contrib.arange_like(X, axis=axis), dtype)
 
 
 def fill_with_zeros(arrays: Sequence[NDArray]) -> None:
@@ -117,9 +84,6 @@ def fill_with_zeros(arrays: Sequence[NDArray]) -> None:
 
 def sum_of_squares(arrays: Sequence[NDArray]) -> float:
     """Of all the entries of all the arrays."""
-    if len(arrays) <= 2 and all(type(array) is NDArray and array.size <= 64 for array in arrays):
-        # Reading so few numbers is quicker than waiting for an operator.
-        return sum(x * x for array in arrays for x in array.asnumpy().ravel().tolist())
     if _alike(arrays):
         total = sum(float(part.asnumpy().sum(dtype=float)) for part in _squared_norms(arrays))
         if not math.isinf(total):

@@ -1,77 +1,101 @@
-"""Hybridizing a plain function, so that Python is paid once a call and not once an operator."""
+"""Running a model as a graph, so that Python is paid once a call and not once an operator.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+A model knows nothing of this: calling it runs its Python. Only a loop asks for a graph, and
+`Graphs` alone decides whether the loop gets one.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import mxnet as mx
-from mxnet import gluon
+from mxnet import autograd, gluon
 from mxnet.ndarray import NDArray
 
-from d2lib.runtime.engine.gluon_internals import replaced, uncompiled_blocks
+from d2lib.runtime.engine.gluon_internals import blocks_of, fresh_variables, has_values, is_eager
+from d2lib.runtime.graphs.graph import Graph, mapped
+from d2lib.runtime.graphs.staleness import describe, is_unchanged
+from d2lib.runtime.loading.tuning import is_tuned
 
-MAX_GRAPHS = 8  # each keeps its working memory
-# Functions of arrays that can also be called on symbols. A wrapper around one may not be such.
-TAKES_SYMBOLS: WeakSet[Callable[..., Any]] = WeakSet()
+MAX_GRAPHS = 24  # of one model; each keeps its working memory
+
+# For each living model: its description, and the graphs that were traced while that held.
+_kept: WeakKeyDictionary[Any, tuple[list, dict[str, Graph | None]]] = WeakKeyDictionary()
 
 
-class Compiled:
-    """`function(F, *arrays) -> list of arrays`, traced into one graph for each set of shapes.
+def compiled(model: Any, function: Callable | None = None, any_shape: bool = False) -> Callable:
+    """`model`, or a `function` that calls it, run by a graph whenever `Graphs` allows that."""
+    call = (function,) if function else (lambda model, *args: model(*args), model)
+    return lambda *args: Graphs(model).run(*call, *args, any_shape=any_shape)
 
-    A `HybridBlock` has a single graph, and plans its memory anew whenever a shape changes. `model`
-    owns the parameters that the function uses, if any. Keyword arguments are built into the graph.
-    `rewrite` swaps some of its operators for quicker ones. Called on symbols, it joins their graph.
+
+class Graphs:
+    """The graphs of a block or a `BoundNetwork` as it is now. False if it has to run eagerly.
+
+    A graph for `decoding` has padded sources and runs ahead, so it leaves `attention_weights` at
+    None. Any other sets them as a call does.
     """
 
-    enabled = True  # `eager` turns it off
+    def __init__(self, model: Any, decoding: bool = False) -> None:
+        is_block = isinstance(model, gluon.Block)
+        owner: Any = model if is_block else getattr(model, "function", None)
+        self.parts = parts = blocks_of(model) if is_block else [owner]
+        params = list({p: None for part in parts if is_block for p in part.params.values()})
+        self.params, self.graphs = {param.name: param for param in params}, None
+        self.decoding = decoding
+        if not (is_block or inspect.isfunction(owner)) or is_eager() or not is_tuned():
+            return
+        self.description = describe(parts, params)
+        if owner not in _kept or _kept[owner][0] != self.description:
+            is_ready = sum(map(has_values, self.params.values())) == len(params)
+            if not (is_ready and is_unchanged(parts)):
+                return
+            _kept[owner] = self.description, {}
+        self.graphs = _kept[owner][1]
+        self.attentions = [part for part in parts if "attention_weights" in vars(part)]
 
-    def __init__(
-        self,
-        function: Callable[..., Sequence[Any]],
-        model: gluon.Block | None = None,
-        rewrite: Callable[[Any], Any] | None = None,
-    ) -> None:
-        self.function, self.model, self.rewrite = function, model, rewrite
-        self.graphs: dict[Any, tuple[Any, list[Any]]] = {}
+    def __bool__(self) -> bool:
+        return self.graphs is not None
 
-    def __call__(self, *arrays: NDArray, **constants: Any) -> list[NDArray]:
-        if isinstance(arrays[0], mx.sym.Symbol):
-            return list(self.function(mx.sym, *arrays, **constants))
-        if not self.enabled:
-            return list(self.function(mx.nd, *arrays, **constants))
-        key = (mx.autograd.is_recording(), *(array.shape for array in arrays), *constants.items())
-        entry = self.graphs.pop(key) if key in self.graphs else self._trace(arrays, constants)
-        graph, sources = self.graphs[key] = entry
+    def run(self, function: Callable, *args: Any, any_shape: bool = False) -> Any:
+        """`function(*args)`, which may depend on nothing but the model and these arguments."""
+        if self.graphs is None:
+            return function(*args)
+        arrays: list[NDArray] = []
+
+        def signature(value: Any) -> Any:
+            if isinstance(value, NDArray):
+                arrays.append(value)
+                return value.ndim if any_shape else value.shape, value.dtype
+            is_block = isinstance(value, gluon.Block)
+            return id(value) if is_block else getattr(value, "__code__", value)
+
+        def with_weights(*args: Any) -> tuple[Any, list[Any]]:
+            self._set_weights([])
+            result = function(*args)
+            return result, [] if self.decoding else [a.attention_weights for a in self.attentions]
+
+        mode = autograd.is_recording(), autograd.is_training()
+        signatures = mapped(signature, [function, *args])
+        key = repr([mode, self.decoding, signatures, arrays[0].context])
+        if key not in self.graphs:
+            self.graphs[key] = None
+            # If this fails, the function needs real arrays, or fails on them too and says why.
+            with suppress(Exception), fresh_variables(self.params.values()):
+                self.graphs[key] = Graph(with_weights, args, self.params, not any(mode), any_shape)
+            self._set_weights([])
+        graph = self.graphs[key] = self.graphs.pop(key)
         if len(self.graphs) > MAX_GRAPHS:
             del self.graphs[next(iter(self.graphs))]  # the one used longest ago
-        ctx = arrays[0].context
-        outputs = graph(*(arrays[s] if isinstance(s, int) else s.data(ctx) for s in sources))
-        return [outputs] if isinstance(outputs, NDArray) else list(outputs)
+        with suppress(mx.MXNetError):  # eager code says better which shapes do not fit
+            if graph:
+                result, weights = graph(arrays, self.params)
+                self._set_weights(mapped(NDArray.detach, weights, NDArray))
+                return result
+        return function(*args)
 
-    def _trace(self, arrays: Sequence[NDArray], constants: dict[str, Any]) -> tuple[Any, list[Any]]:
-        """The graph, and for each of its inputs an argument's index or a parameter."""
-        names: dict[str, Any] = {f"argument{i}": i for i in range(len(arrays))}
-        inputs = [mx.sym.var(name, shape=arrays[i].shape) for name, i in names.items()]
-        symbol = mx.sym.Group(list(self.function(mx.sym, *inputs, **constants)))
-        symbol = self.rewrite(symbol) if self.rewrite else symbol
-        names.update(self.model.collect_params().items() if self.model else {})
-        sources = [names[name] for name in symbol.list_inputs()]
-        is_data = [isinstance(source, int) for source in sources]
-        flags = {
-            "static_alloc": True,
-            "static_shape": True,
-            "data_indices": [i for i, data in enumerate(is_data) if data],
-            "param_indices": [i for i, data in enumerate(is_data) if not data],
-        }
-        return mx.nd.CachedOp(symbol, list(flags.items())), sources
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "graphs": {}}  # a copy of the model traces its own
-
-
-@contextmanager
-def eager() -> Iterator[None]:
-    """Run every network one operator at a time. Its compiled graphs are kept, and passed by."""
-    with uncompiled_blocks(), replaced(Compiled, enabled=False):
-        yield
+    def _set_weights(self, weights: list[Any]) -> None:
+        for i, attention in enumerate(self.attentions):
+            vars(attention)["attention_weights"] = weights[i] if weights else None

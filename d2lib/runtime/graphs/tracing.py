@@ -1,36 +1,37 @@
 """`trace`: run a network that is written with `nd` as one graph."""
 
-import inspect
+import json
 from collections.abc import Callable, Sequence
 from functools import wraps
-from numbers import Number
 from typing import Any
 
 import mxnet as mx
-import numpy as np
 from mxnet import autograd
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 
-from d2lib.runtime.engine.gluon_internals import replaced
+from d2lib.runtime.console import warn
+from d2lib.runtime.engine.gluon_internals import eager, is_eager, replaced
 from d2lib.runtime.errors import InputError
-from d2lib.runtime.graphs.compiling import Compiled, eager
-from d2lib.runtime.graphs.quicker_graphs import for_batches
-from d2lib.runtime.graphs.rewriting import nodes_of
+from d2lib.runtime.graphs.graph import Graph
+from d2lib.runtime.graphs.staleness import python_values
 
-RANDOM_OPERATORS = ("Dropout", "_random_", "_sample_", "_shuffle")
+UNTRACED = (
+    "This rnn runs untraced. It changes a Python value, such as a counter or a list, or it uses "
+    "something that trace cannot watch, such as the clock, a file or one of autograd's scopes."
+)
 
 
 def trace(rnn: Callable) -> Callable:
     """`rnn(inputs, state, params)` as a graph: the same results and gradients, and less Python.
 
-    For each set of shapes, `rnn` is run while its operators are recorded. Later calls replay them,
-    with quicker equals for `nd.dot`, `nd.tanh` and `nd.sigmoid`. The graph is checked against the
-    function on the first two calls, and then on the 4th, the 8th and so on, or when a global
-    number or function that it names has changed.
+    For each set of shapes, and for training and evaluation apart, `rnn` is run while its operators
+    are recorded. Later calls replay those very operators. `rnn` is recorded anew when a Python
+    value that it can reach has changed.
 
     A graph would freeze whatever Python decides. So `rnn` is refused if it reads an array's values,
-    uses an array that it was not given, or does not call the same operators each time.
+    uses an array that it was not given, or does not call the same operators each time. If it
+    changes Python values itself, or reads the clock or a file, it runs untraced, with a warning.
 
     >>> from mxnet import nd
     >>> def rnn(inputs, state, params):
@@ -42,10 +43,12 @@ def trace(rnn: Callable) -> Callable:
     """
     if not callable(rnn):
         raise InputError("Pass the function itself, without calling it: trace(rnn).")
-    graphs: dict[Any, _Graph] = {}
+    graphs: dict[Any, Graph] = {}
+    values: bytes | None = b""  # those that the graphs were recorded with
 
     @wraps(rnn)
     def traced(inputs: Sequence[NDArray], state: Any, params: Sequence[NDArray]) -> Any:
+        nonlocal values
         groups = inputs, state, params
         if not all(
             isinstance(g, list | tuple) and all(isinstance(a, NDArray) for a in g) for g in groups
@@ -53,54 +56,45 @@ def trace(rnn: Callable) -> Callable:
             raise InputError(
                 "A traced rnn takes lists or tuples of arrays, such as the state (H,)."
             )
-        if not Compiled.enabled:
+        if is_eager() or values is None:
             return rnn(*groups)
-        key = autograd.is_training(), *(tuple((a.shape, a.dtype) for a in g) for g in groups)
+        if (now := python_values(rnn)) != values:
+            graphs.clear()
+        mode = autograd.is_recording(), autograd.is_training()
+        key = mode, *(tuple((a.shape, a.dtype, a.context) for a in group) for group in groups)
         if key not in graphs:
-            graphs[key] = _Graph(rnn, groups)
-        return graphs[key](groups)
+            graph = _graph_of(rnn, groups)
+            if now is None or now != python_values(rnn):
+                warn(UNTRACED)
+                values = None
+                return rnn(*groups)
+            graphs[key], values = graph, now
+        return graphs[key]([array for group in groups for array in group], {})
 
     return traced
 
 
-class _Graph:
-    """What `rnn` does with arrays of one set of shapes."""
+def _graph_of(rnn: Callable, groups: Sequence[Sequence[NDArray]]) -> Graph:
+    """What `rnn` does with arrays of these shapes."""
+    (symbol, names, num_outputs), (again, *_) = _record(rnn, groups), _record(rnn, groups)
+    if _operators_of(symbol) != _operators_of(again):
+        raise _refusal(
+            "it does not call the same operators each time. A graph would freeze a counter, or a "
+            "random number from Python"
+        )
 
-    def __init__(self, rnn: Callable, groups: Sequence[Sequence[NDArray]]) -> None:
-        self.rnn, self.calls, self.settings = rnn, 0, _settings_of(rnn)
-        symbol, names, results = _record(rnn, groups)
-        self.operators, self.num_outputs = _operators_of(symbol), len(results[0])
+    def replay(*arrays: Symbol) -> tuple[list[Symbol], tuple]:
+        used = set(symbol.list_inputs())
+        results = list(
+            symbol(**{name: array for name, array in zip(names, arrays) if name in used})
+        )
+        return results[:num_outputs], tuple(results[num_outputs:])
 
-        def replay(F: Any, *arrays: Symbol) -> list[Symbol]:
-            return list(for_batches(symbol, dict(zip(names, arrays))))
-
-        self.compiled = Compiled(replay)
-
-    def __call__(self, groups: Sequence[Sequence[NDArray]]) -> tuple[list[NDArray], tuple]:
-        results = self.compiled(*(array for group in groups for array in group))
-        calls, settings = self.calls + 1, _settings_of(self.rnn)
-        if calls.bit_count() == 1 or settings != self.settings:  # a power of two, or a change
-            self._check(groups, results)
-        self.calls, self.settings = calls, settings  # only now, so that a refusal is repeated
-        return results[: self.num_outputs], tuple(results[self.num_outputs :])
-
-    def _check(self, groups: Sequence[Sequence[NDArray]], results: list[NDArray]) -> None:
-        symbol, _, (outputs, state) = _record(self.rnn, groups)
-        if _operators_of(symbol) != self.operators:
-            raise _refusal(
-                "it does not call the same operators each time. A graph would freeze a counter, "
-                "a global variable, or a random number from Python"
-            )
-        if not any(name.startswith(RANDOM_OPERATORS) for name, *_ in self.operators):
-            # Only the first step: in a chaotic network, rounding errors grow with every step.
-            ours, theirs = results[0].asnumpy(), outputs[0].asnumpy()
-            tolerance = 1e-3 * np.nan_to_num(np.abs(theirs)).max()
-            if not np.allclose(ours, theirs, atol=tolerance, equal_nan=True):
-                raise _refusal("its graph gives other results than the function does")
+    return Graph(replay, [array for group in groups for array in group], {})
 
 
-def _record(rnn: Callable, groups: Sequence[Sequence[NDArray]]) -> tuple[Symbol, list[str], Any]:
-    """The graph of one call, the names that it has for the arguments, and the call's results."""
+def _record(rnn: Callable, groups: Sequence[Sequence[NDArray]]) -> tuple[Symbol, list[str], int]:
+    """The graph of one call, the names that it has for the arguments, and its number of outputs."""
     copies = [[array.detach() for array in group] for group in groups]
     arrays = [array for group in copies for array in group]
     for array in arrays:
@@ -129,21 +123,12 @@ def _record(rnn: Callable, groups: Sequence[Sequence[NDArray]]) -> tuple[Symbol,
             "That may be a global one, one from nd.zeros, nd.random or detach(). Pass it in "
             "`params`, or use nd.zeros_like, nd.random.normal_like or nd.stop_gradient"
         )
-    return symbol, names, (outputs, state)
-
-
-def _settings_of(rnn: Callable) -> list[Any]:
-    """The numbers and functions outside `rnn` that it names, such as a notebook's `scale`."""
-    if not inspect.isfunction(rnn):
-        return []
-    named = [rnn.__globals__.get(name) for name in rnn.__code__.co_names]
-    return [
-        value for value in named if isinstance(value, Number | str) or inspect.isfunction(value)
-    ]
+    return symbol, names, len(outputs)
 
 
 def _operators_of(symbol: Symbol) -> list[tuple]:
-    return [(node["op"], node.get("attrs"), node["inputs"]) for node in nodes_of(symbol)]
+    nodes = json.loads(symbol.tojson())["nodes"]
+    return [(node["op"], node.get("attrs"), node["inputs"]) for node in nodes]
 
 
 def _refusal(reason: str) -> InputError:
