@@ -122,6 +122,5 @@ def masked_softmax(X: Any, valid_length: Any = None) -> Any:
     require_lengths(valid_length, X, True)
     lengths = within_length(X, valid_length, axis=2).sum(axis=2)  # no more than there are keys
     lengths = add(lengths, 0 * arange_like(X, 1).reshape((1, -1)))  # one for each query
-    return operators(X).softmax(
-        X, operators(X).stop_gradient(lengths).astype("int32"), use_length=True
-    )
+    F = operators(X)
+    return F.softmax(X, F.stop_gradient(lengths).astype("int32"), use_length=True)

@@ -94,3 +94,78 @@ def test_a_translator_resumes_on_its_file_as_that_was_read_then():
     shutil.copytree(VERSION_1 / "stopped-attention", "run")
     resumed = d2lib.train_translator("pairs.tsv", out="run", resume=True)
     assert resumed.losses[1] == pytest.approx(2.623059, rel=1e-5)
+
+
+NAMES = ["the", "cat", "dog", "saw", "my", "red", "bed", "ran.", "on", "a", "mat."]
+WORDS = " ".join(NAMES[pow(3, i, 1009) % 11] for i in range(200))
+language = partial(d2lib.train_language_model, text=WORDS)
+classifier = partial(
+    d2lib.train_classifier, examples=[(text, str(i % 2)) for i, (text, _) in enumerate(PAIRS * 2)]
+)
+SMALL = {"num_hiddens": 8, "dropout": 0.2}
+# The kinds of run that d2lib 0.2.0 added or changed, with the settings that it saved them with.
+KINDS = {
+    "words": (language, {"words": True, **SMALL}),
+    "gpt": (language, {"model": "gpt", "num_heads": 2, "num_layers": 1, "merges": 5, **SMALL}),
+    "mingru": (language, {"model": "mingru", "num_layers": 1, **SMALL}),
+    "lines": (
+        partial(d2lib.train_language_model, text=WORDS.replace(".", "\n")),
+        {"lines": True, **SMALL},
+    ),
+    "lora": (language, {"init": "llama", "lora": 1, "num_steps": 32}),
+    "fine-tune": (language, {"init": "gpt2", "num_steps": 32}),
+    **{
+        f"{model}-translator": (
+            partial(d2lib.train_translator, pairs=PAIRS),
+            {"model": model, **SMALL},
+        )
+        for model in ("transformer", "attention")
+    },
+    **{
+        f"{model}-classifier": (classifier, {"model": model, **SMALL})
+        for model in ("bag", "lstm", "transformer")
+    },
+    "bert-classifier": (classifier, {"init": "bert", "dropout": 0.2}),
+}
+# Where d2lib 0.2.0 took each from its first epoch: the same three figures as above.
+FIGURES = {
+    "words": (2.538003, 2.544806, 113.1307),
+    "gpt": (3.009457, 3.014301, 298.8351),
+    "mingru": (2.662271, 2.629802, 239.4456),
+    "lines": (2.523967, 2.52905, 1092.747),
+    "lora": (6.620213, 6.898057, 28.82432),
+    "fine-tune": (6.792266, 6.700447, 5090.373),
+    "transformer-translator": (5.152261, 4.411862, 1368.458),
+    "attention-translator": (4.538935, 4.546582, 673.1826),
+    "bag-classifier": (0.6935505, 0.6931575, 58.01773),
+    "lstm-classifier": (0.6949189, 0.6932038, 175.2082),
+    "transformer-classifier": (0.7807985, 0.7217058, 236.3587),
+    "bert-classifier": (1.09124, 0.7797764, 2627.53),
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kind_of_run_of_0_2_0_opens_and_resumes_to_where_it_would_have_gone(name):
+    train, settings = KINDS[name]
+    shutil.copytree(VERSION_1 / "stopped-by-0.2.0" / name, "run")
+    if base := settings.get("init"):
+        shutil.copytree(VERSION_1.parents[1] / "pretrained" / "tiny" / base, base)
+    loaders = {"translator": d2lib.load_translator, "classifier": d2lib.load_classifier}
+    opened = loaders.get(name.partition("-")[2], d2lib.load_language_model)("run")
+    result = train(out="run", resume=True)
+    size = sum(np.abs(array).sum() for array in d2lib.load_checkpoint("run").weights.values())
+    assert (
+        opened.losses == result.losses[:1]
+        and settings.items() <= (vars(opened.settings) | {"init": base}).items()
+    )
+    assert (result.losses[1], result.valid_losses[1], size) == pytest.approx(
+        FIGURES[name], rel=1e-4
+    )
+
+
+def test_an_old_run_still_reads_as_it_began_when_it_is_resumed_a_second_time():
+    shutil.copytree(VERSION_1 / "stopped-as-written", "run")
+    d2lib.train_language_model(text=BOOK, out="run", resume=True)
+    assert d2lib.train_language_model(text=BOOK, out="run", resume=True, epochs=3).losses[2] < 2.6
+    with pytest.raises(d2lib.InputError, match="weight_decay 0.1"):
+        d2lib.train_language_model(text=BOOK, out="run", resume=True, weight_decay=0.3)

@@ -19,7 +19,7 @@ from d2lib.optimizers.updaters import Updater
 from d2lib.recipes.run import make_whole, rise_and_fall
 from d2lib.runtime.engine.contexts import trainable_arrays
 from d2lib.runtime.errors import fraction, one_of, positive_number
-from d2lib.runtime.graphs.compiling import compiled
+from d2lib.runtime.graphs.compiling import Graphs
 from d2lib.runtime.limits import layer_count, layer_width
 from d2lib.seq2seq import PairBatch
 
@@ -129,11 +129,9 @@ def training_loss(
     X, X_len, Y, Y_len = batch
     labels = Y[:, 1:]
     rows = real_rows(length_mask(labels, Y_len - 1))
-
-    def read(X: NDArray, X_len: NDArray, Y_input: NDArray) -> NDArray:
-        return model.decoder.features(Y_input, model.begin(X, X_len))
-
-    features = compiled(model, read, any_shape=True)(X, X_len, Y[:, :-1])
+    graphs = Graphs(model)
+    state = graphs.run(model.begin, X, X_len, any_shape=True)
+    features = graphs.run(model.decoder.features, Y[:, :-1], state, any_shape=True)
     loss = sampled_cross_entropy(
         features.reshape(-3, 0).take(rows),
         model.decoder.dense.weight.data(X.context),
