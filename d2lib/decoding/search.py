@@ -39,7 +39,7 @@ class Search:
     """A decoder on `rows` rows. A small search keeps its shapes fixed, for the quickest graphs."""
 
     def __init__(self, model: Any, rows: int, max_len: int, ctx: Any) -> None:
-        self.model, self.graphs = model, Graphs(model, decoding=True)
+        self.model, self.graphs = model, Graphs(model, quickest=True)
         size = rows * (max_len if isinstance(model.decoder, TransformerDecoder) else 1)
         self.slots = rounded_up(max_len) if self.graphs and size <= SMALL_SEARCH else 0
         # Such graphs gain from more threads at smaller sizes, as Python does not keep a core busy.

@@ -55,7 +55,7 @@ def write(
     model: Any, prefix: NDArray, state: Any, length: int, sampler: Sampler, stop: int | None = None
 ) -> list[list[int]]:
     """`generate` for a model with `RNNModel`'s interface, by a graph where it may have one."""
-    graphs, step = Graphs(model, decoding=True), last_logits(model)
+    graphs, step = Graphs(model, quickest=True), last_logits(model)
     with threads_for(size_of(model), len(prefix), prefix.context):
         # A KV cache that starts empty grows, and would need a graph for each length.
         if not (graphs and state and whole_number("The length", length, least=0)):

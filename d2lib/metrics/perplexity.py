@@ -14,7 +14,7 @@ from d2lib.metrics.losses import mean_loss
 from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.engine.gluon_internals import from_numpy
 from d2lib.runtime.errors import InputError, require_filled
-from d2lib.runtime.graphs.compiling import compiled
+from d2lib.runtime.graphs.compiling import Graphs, call
 
 # Ids (batch, steps) and a state -> logits (steps * batch, vocab) and the new state.
 Model = Callable[[NDArray, Any], tuple[NDArray, Any]]
@@ -51,15 +51,17 @@ def sequence_loss(
     length = math.ceil(num_targets / rows)
 
     def sums() -> Iterator[tuple[NDArray, int]]:
-        state = begin_state(rows)
+        state, graphs = begin_state(rows), Graphs(model, quickest=rows > 1)
         # A KV cache that starts empty grows, and would need a graph for each length.
         is_repeated = state and length >= 3 * EVALUATION_STEPS
         for start in range(0, length, EVALUATION_STEPS):
             steps = np.arange(start, min(start + EVALUATION_STEPS, length))
             at = length * np.arange(rows)[:, None] + steps  # (rows, steps)
             X, Y = (from_numpy(ids.take(i, mode="clip"), ctx) for i in (at, at + 1))
-            run = compiled(model) if is_repeated and len(steps) == EVALUATION_STEPS else model
-            logits, state = run(X, state)
+            if is_repeated and len(steps) == EVALUATION_STEPS:
+                logits, state = graphs.run(call, model, X, state)
+            else:
+                logits, state = model(X, state)
             real = np.flatnonzero((at < num_targets).T)  # the last row may run past the end
             yield token_losses(logits, Y).take(from_numpy(real, ctx)), len(real)
 

@@ -1,11 +1,10 @@
 """One text that a pretrained model is writing, with the KV cache of all that it has read."""
 
+import math
 from collections.abc import Iterator
-from functools import cache
 from os.path import commonprefix
 from typing import Any
 
-import numpy as np
 from mxnet import nd
 from mxnet.ndarray import NDArray
 
@@ -15,7 +14,7 @@ from d2lib.decoding.unrolled import step_in_slots
 from d2lib.models.families import CausalTransformer
 from d2lib.models.kv_cache import KVCache
 from d2lib.runtime.engine.contexts import context_of
-from d2lib.runtime.engine.operators import affine
+from d2lib.runtime.engine.operators import arange_like, operators, value_of
 from d2lib.runtime.graphs.compiling import Graphs
 
 PROMPT_STEPS = 128  # a long prompt is read in pieces, so that memory does not grow with it
@@ -27,7 +26,7 @@ class Writer:
 
     def __init__(self, model: CausalTransformer) -> None:
         self.model, self.ctx = model, context_of(model)
-        self.graphs, self.cache = Graphs(model, decoding=True), KVCache()
+        self.graphs, self.cache = Graphs(model, quickest=True), KVCache()
         self.ids: list[int] = []  # those in the cache
 
     def write(self, ids: list[int], sampler: Sampler) -> Iterator[int]:
@@ -57,13 +56,16 @@ class Writer:
         """Equal for two writers if they may share a cache. A learner's code leaves that unknown."""
         if not self.graphs:
             return object()
-        weights = (param.data(self.ctx) for param in self.graphs.params.values())
-        rows = (W if W.ndim == 2 else W.expand_dims(0) for W in weights)
-        sums = [affine(_probe(W.shape[1], self.ctx, W.dtype), W, None) for W in rows]
-        return self.graphs.description, nd.concat(*sums, dim=1).asnumpy().tobytes()
+        sums = self.graphs.run(self._row_sums, nd.zeros(1, self.ctx))
+        return self.graphs.description, sums.asnumpy().tobytes()
 
-
-@cache
-def _probe(size: int, ctx: Any, dtype: Any) -> NDArray:
-    """Any change to a row of weights changes its product with this row."""
-    return nd.array(np.random.default_rng(0).normal(size=(1, size)), ctx, dtype)
+    def _row_sums(self, like: Any) -> Any:
+        """A sum for each row of weights. Its terms have uneven factors, so any change shows."""
+        sums = []
+        for param in self.graphs.params.values():
+            W = value_of(param, like).reshape((-1, param.shape[-1]))
+            factors = (1 + arange_like(W, 1, param.dtype)).sin().reshape((1, -1))
+            sums.append(
+                operators(like).FullyConnected(factors, W, None, math.prod(param.shape[:-1]), True)
+            )
+        return operators(like).concat(*sums, dim=1)

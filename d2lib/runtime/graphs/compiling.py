@@ -27,24 +27,29 @@ _kept: WeakKeyDictionary[Any, tuple[list, dict[str, Graph | None]]] = WeakKeyDic
 
 def compiled(model: Any, function: Callable | None = None, any_shape: bool = False) -> Callable:
     """`model`, or a `function` that calls it, run by a graph whenever `Graphs` allows that."""
-    call = (function,) if function else (lambda model, *args: model(*args), model)
-    return lambda *args: Graphs(model).run(*call, *args, any_shape=any_shape)
+    first = (function,) if function else (call, model)
+    return lambda *args: Graphs(model).run(*first, *args, any_shape=any_shape)
+
+
+def call(model: Any, *args: Any) -> Any:
+    """With the model among the arguments, a `BoundNetwork`'s weights are a graph's inputs."""
+    return model(*args)
 
 
 class Graphs:
     """The graphs of a block or a `BoundNetwork` as it is now. False if it has to run eagerly.
 
-    A graph for `decoding` has padded sources and runs ahead, so it leaves `attention_weights` at
-    None. Any other sets them as a call does.
+    The `quickest` graphs are for predicting many times. They take longer to build, and leave
+    `attention_weights` at None. Any other sets them as a call does.
     """
 
-    def __init__(self, model: Any, decoding: bool = False) -> None:
+    def __init__(self, model: Any, quickest: bool = False) -> None:
         is_block = isinstance(model, gluon.Block)
         owner: Any = model if is_block else getattr(model, "function", None)
         self.parts = parts = blocks_of(model) if is_block else [owner]
         params = list({p: None for part in parts if is_block for p in part.params.values()})
         self.params, self.graphs = {param.name: param for param in params}, None
-        self.decoding = decoding
+        self.quickest = quickest
         if not (is_block or inspect.isfunction(owner)) or is_eager() or not is_tuned():
             return
         self.description = describe(parts, params)
@@ -75,16 +80,18 @@ class Graphs:
         def with_weights(*args: Any) -> tuple[Any, list[Any]]:
             self._set_weights([])
             result = function(*args)
-            return result, [] if self.decoding else [a.attention_weights for a in self.attentions]
+            return result, [] if self.quickest else [a.attention_weights for a in self.attentions]
 
         mode = autograd.is_recording(), autograd.is_training()
         signatures = mapped(signature, [function, *args])
-        key = repr([mode, self.decoding, signatures, arrays[0].context])
+        key = repr([mode, self.quickest, signatures, arrays[0].context])
         if key not in self.graphs:
             self.graphs[key] = None
             # If this fails, the function needs real arrays, or fails on them too and says why.
             with suppress(Exception), fresh_variables(self.params.values()):
-                self.graphs[key] = Graph(with_weights, args, self.params, not any(mode), any_shape)
+                self.graphs[key] = Graph(
+                    with_weights, args, self.params, self.quickest and not any(mode), any_shape
+                )
             self._set_weights([])
         graph = self.graphs[key] = self.graphs.pop(key)
         if len(self.graphs) > MAX_GRAPHS:
