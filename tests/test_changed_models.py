@@ -10,6 +10,7 @@ import weakref
 from functools import partial, wraps
 from itertools import zip_longest
 from pathlib import Path
+from types import SimpleNamespace
 
 import mxnet as mx
 import numpy as np
@@ -466,3 +467,34 @@ def test_one_switch_turns_the_graphs_off(monkeypatch):
     assert Graphs(model)
     monkeypatch.setenv("D2LIB_TUNING", "0")
     assert not Graphs(model)
+
+
+def test_an_own_model_whose_state_is_a_bare_array_writes_and_is_scored():
+    class Bigram(nn.Block):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding(V, V)
+
+        def begin_state(self, batch_size, ctx=None):
+            return nd.zeros((batch_size, 3), ctx)
+
+        def forward(self, X, state):
+            return self.table(X.T.reshape(-1)), state
+
+    for name, (route, plain) in Language(Bigram()).routes().items():
+        assert is_same(route(), plain()), name
+
+
+def test_a_debugger_that_only_listens_leaves_the_graphs_on(monkeypatch):
+    model, found = SUBJECTS["gru"]().model, []
+    debugger = SimpleNamespace(breakpoints={})  # as debugpy's is, with a dictionary for each file
+    monkeypatch.setitem(
+        sys.modules, "pydevd", SimpleNamespace(get_global_debugger=lambda: debugger)
+    )
+    sys.settrace(lambda *_: None)
+    try:
+        for debugger.breakpoints["cell.py"] in {}, {3: "a breakpoint"}:
+            found.append(bool(Graphs(model)))
+    finally:
+        sys.settrace(None)
+    assert found == [True, False]

@@ -53,7 +53,7 @@ def sequence_loss(
     def sums() -> Iterator[tuple[NDArray, int]]:
         state, graphs = begin_state(rows), Graphs(model, quickest=rows > 1)
         # A KV cache that starts empty grows, and would need a graph for each length.
-        is_repeated = state and length >= 3 * EVALUATION_STEPS
+        is_repeated = graphs and state and length >= 3 * EVALUATION_STEPS
         for start in range(0, length, EVALUATION_STEPS):
             steps = np.arange(start, min(start + EVALUATION_STEPS, length))
             at = length * np.arange(rows)[:, None] + steps  # (rows, steps)

@@ -9,7 +9,7 @@ import re
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,8 @@ INTERFACE = (
 class OwnModel:
     """`function(vocab_size, ...)`, which also gets those of `SIZES` and `num_steps` it names."""
 
-    def __init__(self, function: Callable[..., gluon.Block], folder: Path | None = None) -> None:
-        self.function, self.folder = function, folder
+    def __init__(self, function: Callable[..., gluon.Block], folders: Sequence[str] = ()) -> None:
+        self.function, self.folders = function, folders  # those that its file imports from
         self.name = getattr(getattr(function, "func", function), "__name__", "model")
         self.arguments = inspect.signature(function).parameters
 
@@ -57,7 +57,7 @@ class OwnModel:
     def build(self, settings: Settings, vocab_size: int, ctx: mx.Context) -> gluon.Block:
         """The initialised network, after one trial call that also settles its shapes."""
         sizes = {n: getattr(settings, n) for n in (*SIZES, "num_steps") if n in self.arguments}
-        with _importing_from(self.folder), _blaming(f"{self.name}(vocab_size) failed"), ctx:
+        with _importing_from(self.folders), _blaming(f"{self.name}(vocab_size) failed"), ctx:
             model = self.function(vocab_size, **sizes)
         if not isinstance(model, gluon.Block) or not hasattr(model, "begin_state"):
             raise InputError(
@@ -65,7 +65,7 @@ class OwnModel:
                 "ScratchBlock makes one of a from-scratch cell."
             )
         with (
-            _importing_from(self.folder),
+            _importing_from(self.folders),
             _blaming(f"The model from {self.name} failed on a batch of 2 x 3"),
         ):
             initialize_model(model, ctx)
@@ -95,18 +95,18 @@ def own_model(choice: ModelChoice | OwnModel | None) -> OwnModel | None:
     path = Path(named[1]).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {named[1]}.")
-    with _importing_from(path.resolve().parent), _blaming(f"{named[1]} failed"):
-        function = runpy.run_path(str(path)).get(named[2])
+    with _importing_from([str(path.resolve().parent)]), _blaming(f"{named[1]} failed"):
+        function, folders = runpy.run_path(str(path)).get(named[2]), list(sys.path)
     if not callable(function):
         raise InputError(f"{named[1]} defines no function {named[2]}.")
-    return OwnModel(function, path.resolve().parent)
+    return OwnModel(function, folders)
 
 
 @contextmanager
-def _importing_from(folder: Path | None) -> Iterator[None]:
+def _importing_from(folders: Sequence[str]) -> Iterator[None]:
     """Inside, a user's file can import the files beside it."""
     before = list(sys.path)
-    sys.path += [str(folder)] if folder else []
+    sys.path += [folder for folder in folders if folder not in before]
     try:
         yield
     finally:

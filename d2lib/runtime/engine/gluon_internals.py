@@ -136,6 +136,9 @@ def eager() -> AbstractContextManager[None]:
 def is_eager() -> bool:
     """Inside `eager`, and under a debugger, whose breakpoints a graph would pass by."""
     debugger = sys.gettrace() or hasattr(sys, "monitoring") and sys.monitoring.get_tool(0)
+    if debugger and "pydevd" in sys.modules:  # a hosted notebook may keep one listening all along
+        breakpoints = getattr(sys.modules["pydevd"].get_global_debugger(), "breakpoints", None)
+        debugger = breakpoints is None or any(breakpoints.values())
     return bool(debugger) or gluon.HybridBlock._call_cached_op is run_uncompiled
 
 

@@ -52,13 +52,14 @@ class Graphs:
         self.quickest = quickest
         if not (is_block or inspect.isfunction(owner)) or is_eager() or not is_tuned():
             return
-        self.description = describe(parts, params)
-        if owner not in _kept or _kept[owner][0] != self.description:
-            is_ready = sum(map(has_values, self.params.values())) == len(params)
+        if owner in _kept and _kept[owner][0] != describe(parts, params):
+            del _kept[owner]
+        if owner not in _kept:
+            is_ready = sum(map(has_values, self.params.values())) == len(params)  # names differ too
             if not (is_ready and is_unchanged(parts)):
                 return
-            _kept[owner] = self.description, {}
-        self.graphs = _kept[owner][1]
+            _kept[owner] = describe(parts, params), {}
+        self.description, self.graphs = _kept[owner]
         self.attentions = [part for part in parts if "attention_weights" in vars(part)]
 
     def __bool__(self) -> bool:

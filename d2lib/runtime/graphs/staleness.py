@@ -51,9 +51,11 @@ def is_unchanged(parts: Sequence[Any]) -> bool:
 
     A learner's code may print, count, or read a global variable. A graph would do none of that.
     """
-    members = [member for part in parts for member in (part, *settings_of(part))]
+    if any(has_hooks(part) or not _is_library_code(part) for part in parts):
+        return False
+    members = [member for part in parts for member in settings_of(part)]
     members += [member for home in _homes_of_code(parts) for member in vars(home).values()]
-    return all(map(_is_library_code, filter(callable, members))) and not any(map(has_hooks, parts))
+    return all(map(_is_library_code, filter(callable, members)))
 
 
 def _is_library_code(function: Any) -> bool:
