@@ -152,3 +152,11 @@ def test_a_graph_refuses_what_a_call_refuses(kind):
     narrow.initialize()
     with pytest.raises(d2lib.InputError, match="Give both the same"):
         d2lib.greedy_search(d2lib.EncoderDecoder(model.encoder, narrow), X, None, 4)
+
+
+@pytest.mark.parametrize("kind", ["attention", "transformer"])
+def test_lengths_may_be_a_list_or_on_another_context(kind, ctx):
+    model, X = translator(kind, ctx), nd.random.randint(3, 20, (2, 5), ctx=ctx)
+    expected = d2lib.greedy_search(model, X, nd.array([5, 2], ctx), 6)
+    for lengths in [5, 2], nd.array([5, 2], mx.cpu(0)), nd.array([5, 2], ctx, "int32"):
+        assert d2lib.greedy_search(model, X, lengths, 6) == expected

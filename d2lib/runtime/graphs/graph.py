@@ -63,10 +63,12 @@ class Graph:
         rewrite: bool = False,
         any_shape: bool = False,
     ) -> None:
+        self.ctx: Any = None
         symbols, guards, context = list[Symbol](), list[Any](), copy_context()
 
         def variable(array: NDArray) -> Symbol:
-            self.ctx, shape = array.context, None if any_shape else array.shape
+            self.ctx = self.ctx if symbols else array.context  # the first array's
+            shape = None if any_shape else array.shape
             symbols.append(mx.sym.var(f"argument{len(symbols)}", shape=shape, dtype=array.dtype))
             return symbols[-1]
 
