@@ -51,7 +51,7 @@ def gradient(model, call, *inputs):
     """The norm of each trainable weight's gradient."""
     with autograd.record(train_mode=True):
         result = call(*inputs)
-        loss = (result[0] if isinstance(result, tuple) else result).square().mean()
+        loss = (result[0] if isinstance(result, tuple | list) else result).square().mean()
     loss.backward()
     params = [p for p in model.collect_params().values() if p.grad_req != "null"]
     return [float(p.grad().norm().asscalar()) for p in params]
@@ -416,6 +416,10 @@ def test_a_function_that_is_replaced_in_its_module_or_given_a_print_runs(monkeyp
     with monkeypatch.context() as patch:
         patch.setattr("d2lib.models.attention.rotate", lambda X, *_: X * float(len(X) > 0))
         assert not is_same(use(subject, "without RoPE"), before)
+    right = d2lib.Rotary.__init__
+    with monkeypatch.context() as patch:
+        patch.setattr(d2lib.Rotary, "__init__", lambda *args, **options: right(*args, 2, **options))
+        assert not is_same(use(subject, "with another base"), before)
     edited = dict(vars(sys.modules["d2lib.models.layers"]))
     exec("def hybrid_forward(self, F, X): return print(X) or X", edited)
     monkeypatch.setattr(d2lib.RMSNorm, "hybrid_forward", edited["hybrid_forward"])
@@ -498,3 +502,20 @@ def test_a_debugger_that_only_listens_leaves_the_graphs_on(monkeypatch):
     finally:
         sys.settrace(None)
     assert found == [True, False]
+
+
+def test_an_own_cell_in_the_librarys_scratch_network_runs_at_every_step(monkeypatch):
+    steps = []
+    cell = lambda *args: steps.append(0) or d2lib.cells.rnn_cell(*args)  # noqa: E731
+    with monkeypatch.context() as patch:
+        patch.setitem(d2lib.cells.CELLS, "rnn", (cell, 1, 1))
+        rnn, get_params, init_state = d2lib.scratch_model("rnn", V, 4)
+    d2lib.predict_rnn("a", 120, rnn, get_params(), init_state, 4, VOCAB, None)
+    assert len(steps) == 120
+
+
+def test_a_chat_goes_on_in_a_deep_copy():
+    subject = Pretrained("llama")
+    subject.lm.chat(subject.FIRST, length=4)
+    answers = [lm.chat(subject.SECOND, length=4) for lm in (copy.deepcopy(subject.lm), subject.lm)]
+    assert answers[0] == answers[1]

@@ -47,8 +47,8 @@ class Architecture:
 
     def blocks(self, dropout: float = 0.0, shared_mask: bool = False) -> nn.HybridSequential:
         """The stack of blocks, not yet initialised."""
-        options = FAMILIES[self.family] | {"activation": self.activation, "norm_eps": self.norm_eps}
-        options |= {"num_kv_heads": self.num_kv_heads, "empty_rows": False}
+        options: dict[str, Any] = {"activation": self.activation, "norm_eps": self.norm_eps}
+        options |= {"num_kv_heads": self.num_kv_heads, "empty_rows": False, **FAMILIES[self.family]}
         sizes, blocks = (self.width, self.num_heads, self.ffn_width), nn.HybridSequential()
         for _ in range(self.num_layers):
             blocks.add(TransformerBlock(*sizes, dropout, shared_mask=shared_mask, **options))

@@ -57,7 +57,7 @@ class Writer:
         if not self.graphs:
             return object()
         sums = self.graphs.run(self._row_sums, nd.zeros(1, self.ctx))
-        return self.graphs.description, sums.asnumpy().tobytes()
+        return self.graphs.version, sums.asnumpy().tobytes()
 
     def _row_sums(self, like: Any) -> Any:
         """A sum for each row of weights. Its terms have uneven factors, so any change shows."""

@@ -60,9 +60,11 @@ def parameters_of(block: gluon.Block) -> Iterator[gluon.Parameter]:
 
 
 def settings_of(block: Any) -> list[Any]:
-    """The values of its attributes, and its layers."""
+    """The values of a block's attributes and its layers, or those in a function's closure."""
+    if not isinstance(block, gluon.Block):
+        return [cell.cell_contents for cell in block.__closure__ or ()]
     own = [value for name, value in vars(block).items() if name not in BOOKKEEPING]
-    return [*own, *getattr(block, "_children", {}).values()]
+    return [*own, *block._children.values()]
 
 
 def has_hooks(block: Any) -> bool:

@@ -21,8 +21,9 @@ from d2lib.runtime.loading.tuning import is_tuned
 
 MAX_GRAPHS = 24  # of one model; each keeps its working memory
 
-# For each living model: its description, and the graphs that were traced while that held.
-_kept: WeakKeyDictionary[Any, tuple[list, dict[str, Graph | None]]] = WeakKeyDictionary()
+# For each living model: its description, the graphs that were traced while that held, and an
+# object that stands for this version of the model.
+_kept: WeakKeyDictionary[Any, tuple[list, dict[str, Graph | None], object]] = WeakKeyDictionary()
 
 
 def compiled(model: Any, function: Callable | None = None, any_shape: bool = False) -> Callable:
@@ -58,8 +59,8 @@ class Graphs:
             is_ready = sum(map(has_values, self.params.values())) == len(params)  # names differ too
             if not (is_ready and is_unchanged(parts)):
                 return
-            _kept[owner] = describe(parts, params), {}
-        self.description, self.graphs = _kept[owner]
+            _kept[owner] = describe(parts, params), {}, object()
+        _, self.graphs, self.version = _kept[owner]
         self.attentions = [part for part in parts if "attention_weights" in vars(part)]
 
     def __bool__(self) -> bool:

@@ -63,7 +63,7 @@ class Graph:
         rewrite: bool = False,
         any_shape: bool = False,
     ) -> None:
-        self.ctx: Any = None
+        self.ctx = mx.current_context()
         symbols, guards, context = list[Symbol](), list[Any](), copy_context()
 
         def variable(array: NDArray) -> Symbol:

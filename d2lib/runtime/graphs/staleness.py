@@ -17,7 +17,7 @@ LIBRARIES = {"d2lib", "mxnet", "numpy"}
 TRUSTED = LIBRARIES | sys.stdlib_module_names - {"unittest"}  # which has the mocks
 # A function from one of these depends on more than Python's values.
 UNWATCHED = {"time", "datetime", "io", "_io", "posix", "nt", "mxnet.autograd"}
-SCALARS, OBJECTS = {int, float, bool, str, type(None)}, (gluon.Block, gluon.Parameter, type)
+BY_ID = gluon.Block, gluon.Parameter, type  # these are described in their own right
 
 
 def describe(parts: Sequence[Any], params: Sequence[gluon.Parameter]) -> list[Any]:
@@ -26,24 +26,25 @@ def describe(parts: Sequence[Any], params: Sequence[gluon.Parameter]) -> list[An
     The weights' values are left out, since a graph reads them anew at each call. Nothing in the
     result refers to the model, so keeping the result does not keep the model alive.
     """
-    settings = [
-        value
-        if type(value) in SCALARS
-        else id(value)
-        if isinstance(value, OBJECTS)
-        else repr(value)
-        for part in parts
-        for value in (type(part), has_hooks(part), *settings_of(part))
-    ]
+    values = (v for part in parts for v in (type(part), has_hooks(part), *settings_of(part)))
+    settings = [id(value) if isinstance(value, BY_ID) else repr(value) for value in values]
     shapes = [(p.name, p.shape, p.dtype, p.grad_req, has_values(p)) for p in params]
     return [settings, shapes, [list(vars(home).values()) for home in _homes_of_code(parts)]]
 
 
 def _homes_of_code(parts: Sequence[Any]) -> list[Any]:
     """The classes and d2lib's modules in which a learner could replace a function of the model."""
-    classes = dict.fromkeys(base for own in dict.fromkeys(map(type, parts)) for base in own.__mro__)
-    modules = dict.fromkeys(owner.__module__ for owner in (parts[0], *classes))
-    return [*classes, *(sys.modules[name] for name in modules if name.startswith("d2lib."))]
+    kinds = dict.fromkeys(base for own in dict.fromkeys(map(type, parts)) for base in own.__mro__)
+    names = [_home_of(parts[0]), "d2lib.models"]
+    modules = [
+        sys.modules[name] for name in names if name.startswith("d2lib.") and name in sys.modules
+    ]
+    modules += filter(inspect.ismodule, vars(modules[-1]).values())  # they call each other
+    helpers = (
+        v for m in modules for v in vars(m).values() if type(v) is type and v.__base__ is not tuple
+    )
+    kinds |= dict.fromkeys(kind for kind in helpers if kind.__module__.startswith("d2lib.models"))
+    return [*kinds, *modules]
 
 
 def is_unchanged(parts: Sequence[Any]) -> bool:
