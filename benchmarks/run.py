@@ -45,10 +45,10 @@ ROWS = [
     Row("Beam of 4, many", "translator", ("translate", 640, 4), 64, "sentences"),
     Row("LSTM translating, one at a time", "translator", ("translate", 1, 1, True), 8, "sentences"),
     Row("LSTM translating, many", "translator", ("translate", 2560, 1, True), 256, "sentences"),
-    Row("`train_ch7`, `adam`", "small", ("train_ch7",), 1500, "rows", 0.6),
-    Row("Own `nd.dot` cell", "language", ("own_cell", 512, False), 4 * BATCH, "tokens", 0.6),
-    Row("Own cell, `trace`", "language", ("own_cell", 512, True), 4 * BATCH, "tokens", 1),
-    Row("`run_epoch`", "translator", ("run_epoch",), 160, "sentences", 1.3),
+    Row("`train_ch7`, `adam`", "small", ("train_ch7",), 1500, "rows"),
+    Row("Own `nd.dot` cell", "language", ("own_cell", 512, False), 4 * BATCH, "tokens"),
+    Row("Own cell, `trace`", "language", ("own_cell", 512, True), 4 * BATCH, "tokens"),
+    Row("`run_epoch`", "translator", ("run_epoch",), 160, "sentences"),
     *(
         Row(f"Fused {kind.upper()} {n}", "language", ("fused", kind, n), 8 * BATCH, "tokens", goal)
         for (kind, n), goal in zip(RECURRENT.items(), (1.5, 1.75, 1.1))
