@@ -32,5 +32,5 @@ test-pretrained: $(PEERS)
 
 .tools/torch/.installed: Makefile | install
 	.venv/bin/python -m venv .tools/torch
-	.tools/torch/bin/python -m pip install --quiet torch==2.13.0 transformers==5.27.1 numpy sacrebleu lazy-loader platformdirs
+	.tools/torch/bin/python -m pip install --quiet torch==2.13.0 transformers==5.27.1 peft numpy sacrebleu lazy-loader platformdirs
 	@touch $@

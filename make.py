@@ -27,7 +27,8 @@ TASKS = {
     "test": ("test", [PYTEST]),
     "lint": ("dev", ["ruff check", "ruff format --check", "mypy", "lint-imports --no-logo"]),
     # From the project's folder, so that the chapters' links to docs/ work.
-    "lab": ("lab", ["jupyter lab --LabApp.default_url=/lab/tree/chapters"]),
+    # In a container, its user is root.
+    "lab": ("lab", ["jupyter lab --allow-root --LabApp.default_url=/lab/tree/chapters"]),
     "book": ("book", ["d2lib build"]),
     "gpu": ("", ["d2lib setup --device gpu", "d2lib doctor"]),
     "cpu": ("", ["d2lib setup --device cpu"]),
@@ -117,6 +118,9 @@ def main() -> None:
     if not program(options.venv, "python").exists():
         uv("venv", "--clear", "--python", options.python or usable_python(), options.venv)
     install(options.venv, extra, lowest=options.lowest)
+    # As if it were activated, so that `d2lib` is found in JupyterLab's terminal too.
+    programs = program(options.venv, "python").absolute().parent
+    os.environ["PATH"] = f"{programs}{os.pathsep}{os.environ['PATH']}"
     for command in commands:
         name, *arguments = command.split()
         more = options.arguments if command == commands[-1] else []

@@ -249,6 +249,7 @@ from .plot.style import COLOURS as COLOURS
 from .pretrained.encoder import PretrainedEncoder as PretrainedEncoder
 from .pretrained.source import pretrained_weights as pretrained_weights
 from .pretrained.tokenizer import PretrainedTokenizer as PretrainedTokenizer
+from .recipes.bases import relink as relink
 from .recipes.classification.model import Classifier as Classifier
 from .recipes.classification.model import load_classifier as load_classifier
 from .recipes.classification.training import train_classifier as train_classifier

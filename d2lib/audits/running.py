@@ -70,6 +70,18 @@ def audit(
     return AuditReport(type(model).__name__, tuple(findings))
 
 
+@own_random_numbers()
+def reads_future(model: gluon.Block, max_steps: int) -> Finding | None:
+    """What the audit's check of the future finds in a language model, if it finds a fault."""
+    subject = interface_of(model, "language")(model, context_of(model))
+    checks = Checks(subject, _num_ids(model), max_steps, 1e-4, seed=0)
+    if not _answer(checks, "scores").passed:  # then two calls cannot be compared
+        return None
+    with _random_weights(model, checks.rng):
+        finding = _answer(checks, "future")
+    return finding if finding.advice else None  # an error has none, and training will show it
+
+
 def _answer(checks: Checks, name: str) -> Finding:
     try:
         return getattr(checks, name)()

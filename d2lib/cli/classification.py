@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import d2lib
-from d2lib.cli.options import Columns, Device, Encoding, Folder, Header, column_numbers, context
+from d2lib.cli.options import Columns, Device, Encoding, Folder, Header, column_choice, context
 from d2lib.cli.streams import arriving_lines
 from d2lib.runtime.console import say, table
 
@@ -19,12 +19,13 @@ WIDEST_MATRIX = 20  # labels
 @app.command("train-classifier")
 def train_classifier(
     source: Annotated[
-        str | None, Argument(help="A table with a text and a label column, or sst2 (default).")
+        str | None,
+        Argument(help="A table of texts and labels, a folder for each label, or sst2 (default)."),
     ] = None,
     model: Annotated[str | None, Option(help="bag (default), lstm or transformer.")] = None,
     init: Annotated[str | None, Option(help="Fine-tune this pretrained BERT instead.")] = None,
     valid: Annotated[Path | None, Option(help="Texts to hold out, in place of a tenth.")] = None,
-    epochs: Annotated[int | None, Option(help="By default, more for fewer texts.")] = None,
+    epochs: Annotated[int | None, Option(help="By default, until it stops improving.")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same classifier.")] = None,
     out: Annotated[Path | None, Option(help="Where the run goes; else under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Finish the run in --out.")] = False,
@@ -41,7 +42,7 @@ def train_classifier(
 ) -> None:
     """Train a classifier on labelled texts, save the run, and score it beside naive Bayes."""
     options = dict(locals())  # they have the library's names
-    options["columns"] = column_numbers(columns)
+    options["columns"] = column_choice(columns)
     options["ctx"] = context(options.pop("device"))
     trained = d2lib.train_classifier(**options, save=True, progress=True)
     say(f"held-out {describe(trained.evaluate(trained.valid_examples))}")

@@ -8,7 +8,6 @@ from typer import Argument, Option
 
 import d2lib
 from d2lib.cli.options import require_new
-from d2lib.data.files import writing
 from d2lib.runtime.console import say
 
 app = typer.Typer()
@@ -21,7 +20,7 @@ def compare(
     csv: Annotated[Path | None, Option(help="Save every epoch's figures in this new file.")] = None,
 ) -> None:
     """Print a table of runs: the settings that differ, their sizes, times and held-out losses."""
-    from d2lib.plot.lines import check_figure_path
+    from d2lib.plot.lines import check_figure_path, save_figure
 
     check_figure_path(plot)
     require_new(plot, csv)
@@ -30,5 +29,4 @@ def compare(
     if csv:
         comparison.to_csv(csv)
     if plot:
-        with writing(plot):
-            comparison.plot().savefig(plot.expanduser(), dpi=200)
+        save_figure(comparison.plot(), plot)

@@ -1,6 +1,7 @@
 """`d2lib evaluate`, for every kind of run."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,10 +17,11 @@ from d2lib.cli.options import (
     Header,
     OwnModel,
     RunOrModel,
-    column_numbers,
+    column_choice,
     context,
 )
-from d2lib.runtime.console import say
+from d2lib.runtime.console import printable, say
+from d2lib.runtime.errors import refuse_unused
 
 app = typer.Typer()
 
@@ -37,17 +39,24 @@ def evaluate(
 ) -> None:
     """Score a saved run on a file: loss and perplexity, BLEU, or accuracy."""
     from d2lib.data.texts.corpus import TEXTS
+    from d2lib.data.texts.labelled import read_labelled
     from d2lib.training.checkpoint import run_kind
 
     ctx, kind = context(device), run_kind(folder)
-    layout: dict[str, Any] = {"header": header, "columns": column_numbers(columns)}
+    layout: dict[str, Any] = {"header": header, "columns": column_choice(columns)}
+    if kind in ("translator", "classifier"):
+        refuse_unused(f"on a {kind}", model=model)
     if kind == "translator":
         scores = d2lib.evaluate_translator(folder, file, encoding=encoding, ctx=ctx, **layout)
     elif kind == "classifier":
         source = "sst2-test" if file == "sst2" else file  # not the part that it has learned
-        examples = d2lib.load_labelled(source, encoding=encoding, **layout)
-        scores = d2lib.load_classifier(folder, ctx).evaluate(examples)
+        classifier = d2lib.load_classifier(folder, ctx)
+        examples, taken = read_labelled(source, encoding=encoding, like=classifier.layout, **layout)
+        if taken:
+            print(printable(taken.describe("texts", "labels")), file=sys.stderr)
+        scores = classifier.evaluate(examples)
     else:
+        refuse_unused("on a language model", header=header, columns=columns)
         trained = d2lib.load_language_model(folder, ctx, model=model)
         scores = trained.evaluate(file if file in TEXTS else Path(file), encoding=encoding)
     rounded = (f"{k} {round(v, 4) if isinstance(v, float) else v}" for k, v in scores.items())

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import d2lib
 from d2lib.cli.options import Device, Encoding, Header, context, require_new
-from d2lib.runtime.console import printable, spreadsheet_text, warn
+from d2lib.runtime.console import listed, printable, spreadsheet_text, warn
 
 app = typer.Typer()
 
@@ -22,7 +22,7 @@ MOST_PANELS = 12
 def forecast(
     source: Annotated[str, Argument(help="A table, or sunspots.")] = "sunspots",
     column: Annotated[
-        list[str] | None, Option(help="One or more names; by default the last column of numbers.")
+        list[str] | None, Option(help="One or more names; needed among three or more of numbers.")
     ] = None,
     by: Annotated[
         str | None, Option(help="A column, such as store, with a series for each value.")
@@ -31,7 +31,12 @@ def forecast(
     season: Annotated[
         int | None, Option(min=1, help="Steps in a season; by default from the dates.")
     ] = None,
-    minimum: Annotated[float | None, Option(help="A floor, such as 0 for counts.")] = None,
+    minimum: Annotated[
+        float | None, Option(help="A floor; 0 if no value is below, -inf for none.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, Option(help="A code for a missing value, such as -999. May be repeated.")
+    ] = None,
     plot: Annotated[Path | None, Option(help="Save a fan chart as this new picture.")] = None,
     epochs: Annotated[int, Option(min=1, help="Each has 50 batches.")] = 6,
     seed: Annotated[int, Option(help="The same seed gives the same forecast.")] = 0,
@@ -56,6 +61,7 @@ def forecast(
         date_column=date_column,
         date_format=date_format,
         ignore_dates=ignore_dates,
+        missing=missing or None,
         header=header,
         decimal=decimal,
         encoding=encoding,
@@ -66,15 +72,18 @@ def forecast(
     if season is None or (season == 7 and spacing and "business" in spacing.name):
         season = found.season  # a week has fewer than seven business days
     d2lib.set_seed(seed)
-    minimum = 0 if source == "sunspots" and minimum is None else minimum
-    results = d2lib.forecast(series, horizon, season, minimum=minimum, epochs=epochs, ctx=ctx)
+    if found.columns:
+        print(printable(f"Values from {listed(map(repr, found.columns), 12)}."), file=sys.stderr)
+    options: dict[str, Any] = {"minimum": minimum, "epochs": epochs, "ctx": ctx}
+    results = d2lib.forecast(series, horizon, season, **options, progress=True)
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["step", "p10", "median", "p90", "date", "series"])
     for name, result in results.items():
         about = f"{name}: {_describe(series[name], spacing, season)}. {_verdict(result)}"
         print(printable(about), file=sys.stderr)
-        quantiles = np.quantile(result.paths, [0.1, 0.5, 0.9], axis=0).T
+        between: Any = "linear" if (result.paths % 1).any() else "nearest"  # a count stays whole
+        quantiles = np.quantile(result.paths, [0.1, 0.5, 0.9], axis=0, method=between).T + 0.0
         dates = _next_dates(series[name], spacing, horizon)
         for step, (row, date) in enumerate(zip(quantiles, dates), start=1):
             writer.writerow(
@@ -108,9 +117,8 @@ def _verdict(result: Any) -> str:
 
 
 def _next_dates(series: Any, spacing: Any, horizon: int) -> list[str]:
-    import pandas as pd
+    from d2lib.data.series.spacing import dates_from
 
     if spacing is None:
         return [""] * horizon
-    dates = pd.date_range(series.index[-1], periods=horizon + 1, freq=spacing.step)
-    return list(dates.astype(str)[1:])
+    return list(dates_from(series.index[-1], spacing.step, horizon + 1).astype(str)[1:])

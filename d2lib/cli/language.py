@@ -11,6 +11,7 @@ from typer import Argument, Option
 import d2lib
 from d2lib.cli.options import Device, Encoding, OwnModel, RunOrModel, context
 from d2lib.runtime.console import say
+from d2lib.runtime.errors import refuse_unused
 
 app = typer.Typer()
 
@@ -75,7 +76,7 @@ def sample(
     count: Annotated[
         int | None, Option(min=1, help="Texts to write (1), or items of a list (20).")
     ] = None,
-    length: Annotated[int, Option(min=1, help="Tokens to write, at most.")] = 500,
+    length: Annotated[int | None, Option(min=1, help="Tokens to write, at most (500).")] = None,
     temperature: Annotated[float, Option(help="Lower is safer; 0 takes the likeliest.")] = 0.8,
     top_k: Annotated[int | None, Option(help="Choose among this many tokens.")] = None,
     top_p: Annotated[float | None, Option(help="Choose within this much probability.")] = None,
@@ -88,7 +89,9 @@ def sample(
     d2lib.set_seed(secrets.randbits(31) if seed is None else seed)
     if prefix is not None:  # under an ASCII locale, Python leaves other bytes undecoded
         prefix = prefix.encode(errors="surrogateescape").decode(errors="replace")
-    count = count or (1 if trained.seen is None else 20)
+    if trained.seen is not None:
+        refuse_unused("on a list, whose items are written whole", length=length)
+    count, length = count or (1 if trained.seen is None else 20), length or 500
     _write(trained, prefix, length, count, temperature=temperature, top_k=top_k, top_p=top_p)
 
 

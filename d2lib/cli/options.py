@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import csv
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,17 +19,20 @@ Device = Annotated[str | None, Option(help="cpu or gpu. By default a GPU if ther
 Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
 Columns = Annotated[
     str | None,
-    Option(help="The columns of a text and its translation or label, from 1, as in 2,4."),
+    Option(help="A text's column and its translation's or label's: names, or from 1 as in 2,4."),
 ]
 
 
-def column_numbers(columns: str | None) -> list[int] | None:
-    """`--columns 2,4` as the library's indices, [1, 3]."""
+def column_choice(columns: str | None) -> list[int | str] | None:
+    """`--columns 2,stars` as the library takes it, [1, "stars"]."""
     if columns is None:
         return None
-    if not re.fullmatch(r"[1-9]\d*, ?[1-9]\d*", columns):
-        raise InputError(f"--columns takes two numbers from 1 on, such as 2,4, not {columns!r}.")
-    return [int(number) - 1 for number in columns.split(",")]
+    parts = [part.strip() for part in next(csv.reader([columns]), [])]
+    if len(parts) != 2 or any(re.fullmatch(r"0*|-\d+", part) for part in parts):
+        raise InputError(
+            f"--columns takes two names, or two numbers from 1 on, such as 2,4, not {columns!r}."
+        )
+    return [int(part) - 1 if part.isdecimal() else part for part in parts]
 
 
 def require_new(*paths: Path | None) -> None:

@@ -1,4 +1,4 @@
-"""`d2lib chat` and `export`."""
+"""`d2lib chat`, `export` and `relink`."""
 
 import secrets
 import sys
@@ -54,7 +54,18 @@ def _prompt(text: str) -> None:
 
 @app.command()
 def export(
-    run: Folder, folder: Annotated[Path, Argument(help="A new folder for the model.")]
+    run: Folder,
+    folder: Annotated[Path, Argument(help="A new folder for the model.")],
+    adapter: Annotated[bool, Option("--adapter", help="Only a LoRA's weights, for PEFT.")] = False,
 ) -> None:
     """Write a fine-tuned pretrained model as a folder that transformers loads."""
-    say(f"saved in {d2lib.export(run, folder)}")
+    say(f"saved in {d2lib.export(run, folder, adapter=adapter)}")
+
+
+@app.command()
+def relink(
+    run: Folder, model: Annotated[Path, Argument(help="The base model's new folder.")]
+) -> None:
+    """Tell a fine-tuned run where its base model's folder has moved."""
+    d2lib.relink(run, model)
+    say(f"{run} now finds its base model in {model}")

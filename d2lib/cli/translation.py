@@ -1,15 +1,16 @@
 """`d2lib train-translator` and `translate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import d2lib
-from d2lib.cli.options import Columns, Device, Encoding, Folder, Header, column_numbers, context
+from d2lib.cli.options import Columns, Device, Encoding, Folder, Header, column_choice, context
 from d2lib.cli.streams import arriving_lines
 from d2lib.runtime.console import say
+from d2lib.runtime.errors import refuse_unused
 
 app = typer.Typer()
 
@@ -46,7 +47,7 @@ def train_translator(
 ) -> None:
     """Train a translator on sentence pairs, save the run, and try it on held-out sentences."""
     options = dict(locals())  # they have the library's names
-    options["columns"] = column_numbers(columns)
+    options["columns"] = column_choice(columns)
     options["ctx"] = context(options.pop("device"))
     trained = d2lib.train_translator(**options, save=True, progress=True)
     scores = trained.evaluate(trained.valid_pairs)
@@ -64,12 +65,20 @@ def train_translator(
 def translate(
     folder: Folder,
     beam: Annotated[int, Option(min=1, max=1000, help="Translations kept; 1 is greedy.")] = 1,
-    length_penalty: Annotated[float, Option(help="From 0 to 10; higher writes more.")] = 1.0,
+    length_penalty: Annotated[
+        float | None, Option(help="From 0 to 10 (1); higher writes more.")
+    ] = None,
     encoding: Annotated[str, Option(help="The encoding of standard input.")] = "utf-8",
     device: Device = None,
 ) -> None:
     """Translate each line of standard input to one line of standard output."""
+    if beam == 1:
+        refuse_unused("without a --beam above 1", length_penalty=length_penalty)
+    length_penalty = 1.0 if length_penalty is None else length_penalty
     trained = d2lib.load_translator(folder, context(device))
-    trained.translate([], beam_size=beam, length_penalty=length_penalty)  # checks them at once
+    search: dict[str, Any] = {"beam_size": beam, "length_penalty": length_penalty}
+    trained.translate([], **search)  # checks them at once
+    done = 0
     for lines in arriving_lines(encoding):
-        say("\n".join(trained.translate(lines, beam_size=beam, length_penalty=length_penalty)))
+        say("\n".join(trained.translate(lines, first_line=done + 1, **search)))
+        done += len(lines)

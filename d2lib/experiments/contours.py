@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from d2lib.data.files import Source, writing
+from d2lib.data.files import Source, atomic_write
 from d2lib.experiments.surfaces import Point, Surface
 from d2lib.plot.lines import check_figure_path, drawing
 from d2lib.plot.movie import FRAMES_PER_SECOND, Movie
@@ -79,8 +79,8 @@ def animate_trace_2d(
         film.save(file, "pillow", fps=FRAMES_PER_SECOND, dpi=100)
         movie = Movie(file.read_bytes())
     if path is not None:
-        with writing(path):
-            Path(path).expanduser().write_bytes(movie.gif)
+        with atomic_write(Path(path).expanduser()) as gif:
+            gif.write(movie.gif)
     return movie
 
 

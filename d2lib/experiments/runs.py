@@ -1,7 +1,10 @@
 """Saved runs side by side: what `d2lib compare` prints, plots and exports."""
 
+import codecs
 import csv
+import errno
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -12,9 +15,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from d2lib.data.files import Source, writing
+from d2lib.data.files import Source, atomic_write
 from d2lib.plot.style import add_legend, line_style
-from d2lib.runtime.console import printable, spreadsheet_text, table, warn
+from d2lib.runtime.console import spreadsheet_text, table, warn
 from d2lib.runtime.errors import InputError
 from d2lib.training.checkpoint import Checkpoint, load_checkpoint
 from d2lib.training.history import History
@@ -48,7 +51,7 @@ class RunComparison:
             style = line_style(i) | {"marker": "o", "markersize": 3}
             lines += by_epoch.plot(range(1, len(losses) + 1), losses, **style)
             by_time.plot(np.cumsum(history.seconds), losses, **style)
-            names.append(printable(row["run"]) + ("" if history.valid_losses else " (training)"))
+            names.append(row["run"] + ("" if history.valid_losses else " (training)"))
         by_epoch.set(xlabel="epoch", ylabel="held-out loss")
         by_epoch.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         by_time.set(xlabel="seconds of training", xlim=(0, None))
@@ -59,11 +62,11 @@ class RunComparison:
 
     def to_csv(self, path: Source) -> None:
         """Write a new file with a line for each epoch: the run's row, then that epoch's figures."""
-        with (
-            writing(path),
-            open(Path(path).expanduser(), "x", encoding="utf-8-sig", newline="") as file,
-        ):
-            writer = csv.writer(file)
+        path = Path(path).expanduser()
+        if path.exists():
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+        with atomic_write(path) as file:
+            writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
             names = [*self.rows[0], "epoch", "epoch loss", "epoch held-out loss", "epoch seconds"]
             writer.writerow(map(spreadsheet_text, names))
             for row, history in zip(self.rows, self.histories):
@@ -85,8 +88,7 @@ def compare_runs(folders: Sequence[Source]) -> RunComparison:
         settings.append({"kind": saved.kind, "source": source and str(source), **saved.config})
         results.append(_results(saved))
         histories.append(saved.history)
-        tokens = [saved.config.get(key) or 0 for key in ("words", "merges", "lines")]
-        scales.add(repr([saved.kind, saved.data.get("digest"), tokens, _words(saved)]))
+        scales.add(repr([saved.kind, saved.data.get("digest"), _tokens(saved)]))
     if len(scales) > 1:
         warn("These runs differ in their data or their tokens, so their losses do not compare.")
     names = dict.fromkeys(name for found in settings for name in found)
@@ -99,9 +101,16 @@ def compare_runs(folders: Sequence[Source]) -> RunComparison:
     return RunComparison([{name: row[name] for name in filled} for row in rows], histories)
 
 
-def _words(saved: Checkpoint) -> Any:
-    """A model that knows fewer words has an easier test, since all the others are one `<unk>`."""
-    return len(saved.vocabs.get("tokens", ())) if saved.config.get("words") else None
+def _tokens(saved: Checkpoint) -> Any:
+    """What a loss is a mean over. Fewer words make an easier test too: the rest are one `<unk>`."""
+    vocabs, base = saved.vocabs, saved.vocabs.get("base", {})
+    if saved.kind == "classifier":  # its loss is for each text, whatever the tokens
+        return vocabs.get("labels")
+    if base:
+        return base.get("settings", {}).get("tokenizer.json") or base.get("revision")
+    words = vocabs.get("tokens") if saved.config.get("words") else vocabs.get("target")
+    settings = [saved.config.get(key) or 0 for key in ("words", "lines")]
+    return settings, vocabs.get("merges") or [], words and len(words)
 
 
 def _cell(value: Any) -> Any:

@@ -10,6 +10,7 @@ from mxnet.ndarray import NDArray
 
 from d2lib.data.arrays import as_series
 from d2lib.forecasting.baselines import fill_gaps, repeat_season
+from d2lib.forecasting.counts import floor_of
 from d2lib.forecasting.deepar import DeepAR
 from d2lib.forecasting.forecaster import continue_rows, require_trained, windows
 from d2lib.runtime.engine.contexts import context_of
@@ -100,6 +101,7 @@ def backtest(
             f"A horizon of {horizon} needs that many held-out values, and there are "
             f"{max(len(series) - start, 0)}."
         )
+    minimum = floor_of(series[:start], minimum)
     tail = (1 - fraction("level", level)) / 2
     at_once = max(PATHS_AT_ONCE // whole_number("num_paths", num_paths), 1)
     season = whole_number("season", season or model.lags[-1])

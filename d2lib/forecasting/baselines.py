@@ -39,9 +39,7 @@ def repeat_season(series: np.ndarray, origins: np.ndarray, horizon: int, season:
     return latest[origins[:, None] - season + np.arange(horizon) % season]
 
 
-def baseline_paths(
-    series: np.ndarray, horizon: int, season: int, minimum: float | None
-) -> np.ndarray:
+def baseline_paths(series: np.ndarray, horizon: int, season: int, minimum: float) -> np.ndarray:
     """Values (1001, horizon) around that forecast, spread as its errors on the series were."""
     levels = np.linspace(-1, 1, 1001)
     origins = np.arange(season, len(series))[-2000:]
@@ -55,4 +53,4 @@ def baseline_paths(
         if np.isfinite(seen).any():  # a later step is never surer than an earlier one
             widths = np.maximum(widths, np.nanquantile(seen, np.abs(levels)))
         paths.append(centre + np.sign(levels) * widths)
-    return np.stack(paths, axis=1).clip(-np.inf if minimum is None else minimum)
+    return np.stack(paths, axis=1).clip(minimum)

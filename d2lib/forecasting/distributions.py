@@ -71,3 +71,34 @@ class StudentT:
         # A normal draw whose precision is itself random: chi-squared, over its degrees of freedom.
         precision = nd.random.gamma(self.df / 2, 2 / self.df)
         return self.mean + self.scale * nd.random.normal_like(self.mean) / precision.sqrt()
+
+
+@dataclass
+class NegativeBinomial:
+    r"""Counts 0, 1, 2, ... with the variance mean + dispersion * mean². With r = 1 / dispersion:
+
+    .. math:: -\log p(x) = \log \Gamma(x + 1) + \log \Gamma(r) - \log \Gamma(x + r)
+        + r \log\left(1 + \frac\mu r\right) + x \log\left(1 + \frac r\mu\right)
+
+    >>> print(f"{NegativeBinomial(nd.ones(1), nd.ones(1)).nll(nd.zeros(1)).asscalar():.4f}")
+    0.6931
+    """
+
+    mean: NDArray
+    dispersion: NDArray
+
+    @classmethod
+    def from_outputs(cls, mean: NDArray, dispersion: NDArray, level: NDArray) -> "NegativeBinomial":
+        """From a network's outputs. At 0 they give about `level`, the series' recent mean."""
+        return cls(level * (softplus(mean + 0.5) + MIN_SCALE), softplus(dispersion) + MIN_SCALE)
+
+    def nll(self, x: NDArray) -> NDArray:
+        """The negative log-likelihood of each entry of `x`."""
+        log_gamma, r = operators(x).gammaln, 1 / self.dispersion
+        constant = log_gamma(x + 1) + log_gamma(r) - log_gamma(x + r)
+        return constant + r * (self.mean / r).log1p() + x * (r / self.mean).log1p()
+
+    def sample(self) -> NDArray:
+        # A Poisson draw whose rate is itself random.
+        rate = nd.random.gamma(1 / self.dispersion, self.mean * self.dispersion)
+        return nd.random.poisson(rate)

@@ -13,7 +13,9 @@ from mxnet.ndarray import NDArray
 from d2lib.data.arrays import as_series
 from d2lib.decoding.sampling import decode
 from d2lib.forecasting.baselines import fill_gaps
-from d2lib.forecasting.deepar import DeepAR
+from d2lib.forecasting.counts import are_counts, are_whole, floor_of
+from d2lib.forecasting.deepar import COUNTS, DeepAR
+from d2lib.forecasting.distributions import NegativeBinomial
 from d2lib.optimizers.adam import FusedAdamW
 from d2lib.optimizers.schedules import CosineSchedule
 from d2lib.runtime.engine.contexts import context_of, initialize, size_of, trainable_arrays
@@ -77,7 +79,14 @@ def train_forecaster(
     ctx = ctx or context_of(model)
     initialize(model, mx.init.Xavier(), ctx, reinit=reinit)
     if model.unit.data().asscalar() == 0:
-        model.unit.set_data(nd.array([min(steps)], ctx, "float64"))
+        model.set_unit(COUNTS if _learns_counts(model, parts) else min(steps))
+    if model.family is NegativeBinomial:
+        if not all(map(are_whole, parts)):
+            raise InputError(
+                "A negative binomial is for the counts 0, 1, 2, ..., and the series has other "
+                'values. Use DeepAR(distribution="student-t").'
+            )
+        filled = filled.clip(0)  # a guess for a gap may be negative
     # The series lie end to end, and no window starts so late that it would run into the next one.
     ends, observed = np.cumsum([len(part) for part in parts]), np.isfinite(np.concatenate(parts))
     places = np.concatenate(
@@ -109,6 +118,13 @@ def train_forecaster(
     return TrainResult(history.losses, history, model=model)
 
 
+def _learns_counts(model: DeepAR, parts: list[np.ndarray]) -> bool:
+    if model.distribution != "auto":
+        return model.distribution == "negative-binomial"
+    share = np.mean([are_counts(part, model.lags[-1]) for part in parts])
+    return all(map(are_whole, parts)) and bool(share >= 0.5)
+
+
 def sample_paths(
     model: DeepAR,
     history: Any,
@@ -119,7 +135,8 @@ def sample_paths(
 ) -> NDArray:
     """Futures that may follow `history`: (num_paths, horizon), float64, on the model's context.
 
-    Every path feeds its own draws back in. `minimum` is a floor for them, such as 0 for counts.
+    Every path feeds its own draws back in. `minimum` is a floor for them: by default 0 if the
+    history is never negative, and `-math.inf` for none.
     """
     history = as_series(history, "The history")
     require_trained(model)
@@ -127,25 +144,23 @@ def sample_paths(
         raise InputError(
             f"The history has {len(history)} values, and this model needs {model.history_length}."
         )
-    history = fill_gaps(history, model.lags[-1])
+    minimum, history = floor_of(history, minimum), fill_gaps(history, model.lags[-1])
     recent = nd.array(history[None, -model.history_length :], context_of(model), "float64")
     return continue_rows(model, recent, horizon, num_paths, minimum)[0]
 
 
 def continue_rows(
-    model: DeepAR, histories: NDArray, horizon: int, num_paths: int, minimum: float | None
+    model: DeepAR, histories: NDArray, horizon: int, num_paths: int, minimum: float
 ) -> NDArray:
     """Histories (batch, history_length) to futures (batch, num_paths, horizon), all in parallel."""
     horizon, num_paths = whole_number("horizon", horizon), whole_number("num_paths", num_paths)
-    if minimum is not None and not math.isfinite(minimum):
-        raise InputError(f"minimum must be a finite number or None, not {minimum!r}.")
     centre, spread, size = model.scaling(histories)
     values = ((histories - centre) / spread).astype("float32")
     # All paths share their history, so read it once, up to its last value, and copy the state.
     _, state = model(values[:, :-1], size)
     state = [part.repeat(num_paths, axis=1) for part in state]
     values, centre, spread, size = (a.repeat(num_paths, 0) for a in (values, centre, spread, size))
-    floor = None if minimum is None else ((minimum - centre) / spread).astype("float32")
+    floor = None if minimum == -math.inf else ((minimum - centre) / spread).astype("float32")
 
     def step(newest: NDArray, carried: Any) -> tuple[Any, Any]:
         earlier, state = carried

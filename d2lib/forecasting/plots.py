@@ -1,7 +1,6 @@
 """The fan chart of a forecast."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from matplotlib.figure import Figure
 from mxnet import nd
 
 from d2lib.data.arrays import as_finite, as_series
-from d2lib.data.files import Source, writing
+from d2lib.data.files import Source
 from d2lib.forecasting.backtesting import path_quantiles
-from d2lib.plot.lines import drawing
+from d2lib.plot.lines import drawing, save_figure
 from d2lib.plot.style import COLOURS, plain
 from d2lib.runtime.errors import InputError
 
@@ -73,7 +72,7 @@ def fan_chart(
 
 def save_fan_charts(forecasts: Mapping[str, tuple[Any, Any]], step: Any, path: Source) -> None:
     """A panel for each `{name: (pandas series, Forecast)}`. `step` is None without dates."""
-    import pandas as pd
+    from d2lib.data.series.spacing import dates_from  # pandas is slow to import
 
     figure = Figure(figsize=(7, 0.6 + 2.5 * len(forecasts)), layout="constrained")
     panels = figure.subplots(len(forecasts), squeeze=False)[:, 0]
@@ -83,11 +82,10 @@ def save_fan_charts(forecasts: Mapping[str, tuple[Any, Any]], step: Any, path: S
         fan_chart(history, result.paths, start=1, xlabel=label, ylabel=name, axes=axes)
         axes.set_title(f"{result.method} forecast", fontsize="medium")
         if step is not None:  # label the steps with their dates
-            dates = pd.date_range(history.index[0], periods=len(history) + horizon, freq=step)
+            dates = dates_from(history.index[0], step, len(history) + horizon)
             ticks = np.linspace(0, len(dates) - 1, 5).round().astype(int)
             axes.set_xticks(
                 ticks - len(history) + 1,
                 [text.replace(" ", "\n") for text in dates.astype(str)[ticks]],
             )
-    with writing(path):
-        figure.savefig(Path(path).expanduser(), dpi=200)
+    save_figure(figure, path)

@@ -10,6 +10,7 @@ from mxnet.gluon import nn
 from mxnet.ndarray import NDArray
 
 from d2lib.models.block import TransformerBlock
+from d2lib.models.classifiers import masked_mean
 from d2lib.models.kv_cache import KVCache
 from d2lib.models.layers import linear, make_dropout, make_norm
 from d2lib.models.masking import additive_mask, checked_ids, length_mask
@@ -151,13 +152,24 @@ class BERT(gluon.Block):
 
 
 class PooledBERT(gluon.Block):
-    """BERT's summary of a text, (batch, 1, width): a dense layer on its first token's state."""
+    """BERT's summary of a text, (batch, 1, width): a dense layer on its first token's state.
 
-    def __init__(self, bert: BERT) -> None:
+    With `mean_weight`, that many times the mean of all the tokens' states is added first, and the
+    sum is normalised. A model of sentence embeddings keeps what it knows in that mean.
+    """
+
+    def __init__(self, bert: BERT, mean_weight: float = 0) -> None:
         super().__init__()
-        self.bert, width = bert, bert.architecture.width
+        self.bert, self.mean_weight, width = bert, mean_weight, bert.architecture.width
         with self.name_scope():
             self.pooler = linear(width, width, activation="tanh")
+            if mean_weight:
+                self.norm = nn.LayerNorm(center=False, scale=False, in_channels=width)
 
     def forward(self, X: NDArray, valid_length: NDArray | None = None) -> NDArray:
-        return self.pooler(self.bert(X, valid_length).slice_axis(1, 0, 1))
+        H = self.bert(X, valid_length)
+        summary = H.slice_axis(1, 0, 1)
+        if self.mean_weight:
+            mean = masked_mean(H, valid_length).expand_dims(1)
+            summary = self.norm(summary + self.mean_weight * mean)
+        return self.pooler(summary)

@@ -1,6 +1,7 @@
 """Low-rank adaptation: fine-tuning that leaves a model's own weights alone."""
 
 from collections import Counter
+from copy import deepcopy
 from typing import Any
 
 import mxnet as mx
@@ -71,6 +72,14 @@ def merge_lora(model: gluon.Block) -> None:
             W, A, B = (part.weight.list_data()[0] for part in (lora.dense, lora.down, lora.up))
             lora.dense.weight.set_data(W + nd.dot(B * SCALE, A))
             _put(model, path, lora.dense)
+
+
+def with_lora_merged(model: gluon.Block) -> gluon.Block:
+    """`model` itself if it has no `LoRA`, or else a copy after `merge_lora`."""
+    if any(isinstance(block, LoRA) for _, block in named_blocks(model)):
+        model = deepcopy(model)
+        merge_lora(model)
+    return model
 
 
 def _put(model: gluon.Block, path: str, layer: gluon.Block) -> None:

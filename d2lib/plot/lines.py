@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from d2lib.data.arrays import as_numpy
-from d2lib.data.files import Source, writing
+from d2lib.data.files import Source, atomic_write
 from d2lib.plot.style import add_legend, line_style, plain
 from d2lib.runtime.console import in_notebook
 from d2lib.runtime.errors import InputError, positive_number
@@ -54,6 +54,13 @@ def check_figure_path(path: Source | None, suffixes: Sequence[str] = PICTURES) -
         raise InputError(f"There is no folder {path.parent} to save the figure in.")
 
 
+def save_figure(figure: Any, path: Source) -> None:
+    """A figure that fails to draw or to fit on the disk leaves no half of a file."""
+    path = Path(path).expanduser()
+    with atomic_write(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
+
+
 @contextmanager
 def drawing(
     axes: Axes | None = None, path: Source | None = None, figsize: Size | None = None
@@ -73,8 +80,7 @@ def drawing(
     figure: Any = axes.figure
     yield axes
     if path is not None:
-        with writing(path):
-            figure.savefig(Path(path).expanduser(), dpi=200)
+        save_figure(figure, path)
         if is_new:
             plt.close(figure)
     elif is_new:

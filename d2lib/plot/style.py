@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from d2lib.runtime.console import printable
+
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", "-.", ":")
@@ -14,8 +16,11 @@ def line_style(index: int) -> dict[str, Any]:
 
 
 def plain(text: object) -> str:
-    """A user's text as a label: matplotlib would read what is between two `$` as maths."""
-    return str(text).replace("$", r"\$")
+    """A user's text as a label: matplotlib would read what is between two `$` as maths.
+
+    A control code would spoil an SVG file, so it is spelled out.
+    """
+    return printable(str(text)).replace("$", r"\$")
 
 
 def add_legend(axes: Any, lines: Iterable[Any], labels: Iterable[object], **options: Any) -> None:

@@ -46,7 +46,8 @@ def read_architecture(config: dict[str, Any], name: str) -> Architecture:
         raise InputError(f"{name} is of the family {family!r}. d2lib has {', '.join(FAMILIES)}.")
     given = {GPT2_NAMES.get(key, key): value for key, value in config.items() if value is not None}
     rope = given.get("rope_parameters")  # where newer files keep rope_theta and rope_type
-    c = DEFAULTS[family] | given | (rope if isinstance(rope, dict) else {})
+    rope = rope if isinstance(rope, dict) else {}
+    c = DEFAULTS[family] | {"rope_type": rope.get("type", "default")} | given | rope
 
     def size(key: str, default: int | None = None) -> int:
         return whole_number(f"{key} in the config.json of {name}", c.get(key, default))

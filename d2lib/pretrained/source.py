@@ -1,5 +1,6 @@
 """A pretrained model as its files describe it, from which a network is built and filled."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,8 @@ from d2lib.models.families import BERT, CausalTransformer
 from d2lib.pretrained.configs import read_architecture
 from d2lib.pretrained.files import ModelFiles
 from d2lib.pretrained.tokenizer import PretrainedTokenizer
-from d2lib.pretrained.weights import Tensors, load_weights
+from d2lib.pretrained.weights import Tensors, has_own_head, load_weights
+from d2lib.runtime.console import warn
 
 
 class Pretrained:
@@ -21,6 +23,11 @@ class Pretrained:
         self.files = ModelFiles(name, revision)
         self.architecture = read_architecture(self.files.config, self.files.name)
         self.tokenizer = PretrainedTokenizer(self.files, self.architecture.vocab_size)
+        if self.files.unchecked:
+            warn(
+                f"Hugging Face cannot be reached, so {name} opens from the cache. If the model has "
+                f"{' or '.join(self.files.unchecked)}, that is not used."
+            )
 
     @cached_property
     def tensors(self) -> Tensors:
@@ -28,9 +35,12 @@ class Pretrained:
 
     def network(self) -> Any:
         """Its network, not yet initialised."""
-        return (BERT if self.architecture.family == "bert" else CausalTransformer)(
-            self.architecture
-        )
+        if self.architecture.family == "bert":
+            return BERT(self.architecture)
+        # As in transformers, an output layer that differs from the embedding overrules the config.
+        if self.architecture.tie and has_own_head(self.tensors):
+            self.architecture = replace(self.architecture, tie=False)
+        return CausalTransformer(self.architecture)
 
     def fill(self, network: Any, ctx: mx.Context) -> Any:
         """`network` with the pretrained weights, frozen."""

@@ -1,20 +1,24 @@
 """A pretrained model's own tokenizer, and its way of writing a conversation as text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from d2lib.data.files import read_text
-from d2lib.data.texts.conversations import Messages
+from d2lib.data.texts.chat_layouts import Messages
 from d2lib.data.tokens.vocab import Vocab
 from d2lib.pretrained.files import ModelFiles, extra
+from d2lib.pretrained.templates import compile_template
 from d2lib.runtime.errors import InputError
 
-# For fine-tuning a model that has no template of its own on conversations.
-PLAIN_TEMPLATE = (
-    "{% for message in messages %}{{ message.role | capitalize }}:\n{{ message.content }}"
-    "{{ eos_token if message.role == 'assistant' else '\\n' }}{% endfor %}"
-    "{% if add_generation_prompt %}Assistant:\n{% endif %}"
-)
+# The tokenizer needs over 100 bytes for each character, so it gets a long text piece by piece.
+PIECE, MARGIN = 200_000, 2000  # characters
+SECRET = secrets.token_hex(8)
+MARK = f"\ufdd0{SECRET}\ufdd0"  # no text has it, and no model ever reads it
 
 
 class PretrainedTokenizer:
@@ -35,6 +39,8 @@ class PretrainedTokenizer:
         self.unused = [i for i in range(vocab_size) if i not in tokens]
 
         config = files.json("tokenizer_config.json", optional=True)
+        if "added_tokens_decoder" not in config:  # older models name their tokens in another file
+            config |= files.json("special_tokens_map.json", optional=True)
         template_file = files.find("chat_template.jinja")
         self.template = read_text(template_file) if template_file else config.get("chat_template")
         if isinstance(self.template, list):
@@ -60,7 +66,21 @@ class PretrainedTokenizer:
 
     def encode(self, text: str) -> list[int]:
         """The ids of `text`, with any that the model wants around it, such as BERT's [CLS]."""
-        return self._encoding(text).ids
+        if isinstance(text, str) and len(text) > PIECE:
+            return self.encode_long(text).tolist()
+        return _encoding(self.inner, text, bare=False).ids
+
+    def encode_long(self, text: str) -> np.ndarray:
+        """`encode`'s ids as an array. Each piece has a margin, so no cut changes a token."""
+        sample = self.inner.encode("a")
+        own = [i for i, sequence in enumerate(sample.sequence_ids) if sequence is not None]
+        parts, start = [np.array(sample.ids[: own[0]], "int32")], 0
+        for done in range(0, len(text) + 1, PIECE):
+            piece = _encoding(self.inner, text[start : done + PIECE + MARGIN])
+            starts = start + np.array([first for first, _ in piece.offsets], int)
+            parts.append(np.array(piece.ids, "int32")[(done <= starts) & (starts < done + PIECE)])
+            start = int(starts[starts <= done + PIECE - MARGIN].max(initial=done))
+        return np.concatenate([*parts, np.array(sample.ids[own[-1] + 1 :], "int32")])
 
     def tokenize(self, text: str) -> list[str]:
         return self.vocab.to_tokens(self.encode(text))
@@ -73,25 +93,41 @@ class PretrainedTokenizer:
 
     def stream(self, ids: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """The text of `ids` as they come. A character may take several, and waits for them all."""
-        decoder = extra("tokenizers.decoders").DecodeStream(skip_special_tokens=False)
-        for i in after:  # in some tokenizers, a word's space depends on what came before
-            decoder.step(self.inner, i)
-        return filter(None, (decoder.step(self.inner, i) for i in ids))
+        known, waiting = (
+            list(after),
+            list[int](),
+        )  # a word's space may depend on what came before it
+
+        def new_text() -> str:
+            before, whole = self.decode(known), self.decode(known + waiting)
+            # Some decoders give up on a whole run of bytes if its last character is broken.
+            return whole[len(before) :] if whole.startswith(before) else self.decode(waiting)
+
+        for i in ids:
+            waiting.append(i)
+            if (text := new_text()) and not text.endswith("\ufffd"):
+                yield text
+                known, waiting = waiting, []
+        if text := new_text().rstrip("\ufffd"):
+            yield text
 
     def encode_prompt(self, messages: Messages) -> list[int]:
         """The ids of a conversation, up to where the assistant's next answer starts."""
-        return self._encoding(self.render(messages, prompt=True), bare=True).ids
+        return self._encode_turns(self._marked(messages), prompt=True)[0]
 
     def encode_conversation(self, messages: Messages) -> tuple[list[int], list[bool]]:
-        """The ids of a conversation, and for each whether the assistant wrote it."""
-        text, spans = self.render(messages), []
-        for i in (i for i, message in enumerate(messages) if message["role"] == "assistant"):
-            before, after = self.render(messages[:i], prompt=True), self.render(messages[: i + 1])
-            if not (text.startswith(after) and after.startswith(before)):
-                raise InputError(f"The chat template of {self.name} rewrites earlier turns.")
-            spans.append(range(len(before) + 1, len(after.rstrip()) + 1))  # with the turn's end
-        encoding = self._encoding(text, bare=True)
-        return encoding.ids, [any(end in span for span in spans) for _, end in encoding.offsets]
+        """The ids of a conversation, and for each whether it is in an answer that is learned."""
+        turns = self._marked([self._without_end(message) for message in messages])
+        ids, offsets, write = self._encode_turns(turns, prompt=False)
+        text, ends = write(turns, False), np.array([end for _, end in offsets])
+        is_target = np.zeros(len(ids), bool)
+        for i, message in enumerate(messages):
+            if message["role"] == "assistant" and message.get("weight", 1):
+                before, after = write(turns[:i], True), write(turns[: i + 1], False)
+                if not (text.startswith(after) and after.startswith(before)):
+                    raise InputError(f"The chat template of {self.name} rewrites earlier turns.")
+                is_target |= (len(before) < ends) & (ends <= len(after.rstrip()))  # with its end
+        return ids, is_target.tolist()
 
     def render(self, messages: Messages, *, prompt: bool = False) -> str:
         """The conversation in the chat template. With `prompt`, the assistant's turn is opened."""
@@ -100,34 +136,68 @@ class PretrainedTokenizer:
                 f"{self.name} has no chat template: it only continues a text, as `d2lib sample` "
                 "shows. For a chat, try HuggingFaceTB/SmolLM2-135M-Instruct."
             )
-        # A template is a program from a stranger. The sandbox lets it do nothing but write text.
-        sandbox = extra("jinja2.sandbox").ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        turns = [message | {"content": self._as_text(message["content"])} for message in messages]
         try:
-            return sandbox.from_string(self.template).render(
-                self.named, messages=turns, add_generation_prompt=prompt, raise_exception=_refuse
-            )
+            template = compile_template(self.template)
+            return template.render(self.named, messages=messages, add_generation_prompt=prompt)
         except Exception as error:
             raise InputError(f"The chat template of {self.name} failed: {error}") from None
 
-    def _as_text(self, content: str) -> str:
-        """Someone who types a special token, such as <|im_end|>, has not ended their turn."""
-        for token in self.inner.get_added_tokens_decoder().values():
-            if token.special and len(token.content) > 1:
-                content = content.replace(
-                    token.content, f"{token.content[0]}\u200b{token.content[1:]}"
-                )
-        return content
+    def _without_end(self, message: dict[str, Any]) -> dict[str, Any]:
+        """Some data sets end each answer with the model's own token. The template adds that."""
+        content = message["content"]
+        for end in self.vocab.to_tokens(self.ends) if message["role"] == "assistant" else ():
+            if content.rstrip().endswith(end):
+                content = content.rstrip().removesuffix(end).rstrip()
+        return message | {"content": content}
 
-    def _encoding(self, text: str, bare: bool = False) -> Any:
-        if not isinstance(text, str):
-            raise InputError(f"The text must be a string, not {type(text).__name__}.")
-        return self.inner.encode(
-            text.encode(errors="replace").decode(), add_special_tokens=not bare
-        )
+    # Someone who types a special token, such as <|im_end|>, has not ended their turn. So the typed
+    # ones are marked while the template runs. The template's own then get other names, and a second
+    # tokenizer, which knows them only by those names, spells out the typed ones like any word.
+
+    def _marked(self, messages: Messages) -> Messages:
+        def mark(token: re.Match) -> str:
+            return token[0][0] + MARK + token[0][1:]
+
+        return [m | {"content": self._special.sub(mark, m["content"])} for m in messages]
+
+    def _encode_turns(self, turns: Messages, prompt: bool) -> tuple[list[int], list, Callable]:
+        """Their ids, where each lies in the text, and the function that wrote that text."""
+        is_typed = any(MARK in turn["content"] for turn in turns)
+        tokenizer, names, usual_ids = self._renamed if is_typed else (self.inner, {}, {})
+
+        def write(turns: Messages, prompt: bool) -> str:
+            text = self.render(turns, prompt=prompt)
+            if is_typed:
+                text = self._special.sub(lambda token: names[token[0]], text).replace(MARK, "")
+            return text
+
+        encoding = _encoding(tokenizer, write(turns, prompt))
+        return [usual_ids.get(i, i) for i in encoding.ids], encoding.offsets, write
+
+    def _special_tokens(self) -> dict[int, Any]:
+        added = self.inner.get_added_tokens_decoder().items()
+        return {i: token for i, token in added if token.special and len(token.content) > 1}
+
+    @cached_property
+    def _special(self) -> re.Pattern[str]:
+        tokens = sorted((t.content for t in self._special_tokens().values()), key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, tokens)) or "(?!)")
+
+    @cached_property
+    def _renamed(self) -> tuple[Any, dict[str, str], dict[int, int]]:
+        """That second tokenizer, each special token's name in it, and the usual id for its id."""
+        library, names, usual_ids = extra("tokenizers"), {}, {}
+        tokenizer = library.Tokenizer.from_str(self.inner.to_str())
+        for i, token in self._special_tokens().items():
+            name = names[token.content] = f"\ufdd1{SECRET}{i}\ufdd1"
+            flags = {key: getattr(token, key) for key in ("lstrip", "rstrip", "normalized")}
+            tokenizer.add_tokens([library.AddedToken(name, **flags)])
+            usual_ids[tokenizer.token_to_id(name)] = i
+        tokenizer.encode_special_tokens = True
+        return tokenizer, names, usual_ids
 
 
-def _refuse(message: str) -> None:
-    raise ValueError(message)
+def _encoding(tokenizer: Any, text: str, bare: bool = True) -> Any:
+    if not isinstance(text, str):
+        raise InputError(f"The text must be a string, not {type(text).__name__}.")
+    return tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=not bare)

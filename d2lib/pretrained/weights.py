@@ -67,6 +67,7 @@ PREFIXES = {"gpt2": "transformer.", "llama": "model.", "bert": "bert."}
 UNUSED = re.compile(
     r"\.attn\.(masked_)?bias|inv_freq|position_ids|\.key\.bias|^(lm_head|pooler|cls|classifier)\."
 )
+HEAD = "lm_head.weight"
 FLOATS = ("F16", "BF16", "F32", "F64")
 
 
@@ -109,7 +110,7 @@ class Tensors:
 
     def __init__(self, files: ModelFiles, family: str) -> None:
         extra("ml_dtypes")  # it teaches NumPy bfloat16
-        self.model_name, self.where, self.shapes = files.name, {}, {}
+        self.model_name, self.where, self.shapes = files.name, dict[str, Any](), dict[str, Any]()
         for path in files.weight_files():
             with self._opened(path) as file:
                 for key in file.keys():  # noqa: SIM118 (it is no dictionary)
@@ -121,6 +122,10 @@ class Tensors:
                         raise InputError(
                             f"{key} of {files.name} is {header.get_dtype()}, not floats."
                         )
+        self.embedding = f"{LAYERS[family]['embedding']}.weight"
+        if HEAD in self.where and files.config.get("tie_word_embeddings", family == "gpt2"):
+            for table in self.where, self.shapes:  # a tied matrix is saved under either name
+                table.setdefault(self.embedding, table[HEAD])
 
     def __getitem__(self, name: str) -> np.ndarray:
         path, key = self.where[name]
@@ -140,6 +145,12 @@ class Tensors:
             raise InputError(
                 f"{path} is damaged or incomplete ({error}). In a git clone, run `git lfs pull`."
             ) from None
+
+
+def has_own_head(tensors: Tensors) -> bool:
+    """Whether the files hold an output layer that is not a copy of the embedding."""
+    has_both = {HEAD, tensors.embedding} <= tensors.shapes.keys()
+    return has_both and not np.array_equal(tensors[HEAD], tensors[tensors.embedding])
 
 
 def load_weights(

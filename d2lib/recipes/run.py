@@ -11,12 +11,14 @@ import mxnet as mx
 import numpy as np
 from mxnet import gluon
 
+from d2lib.data.columns import Layout
 from d2lib.data.files import STANDARD_INPUT, Source
 from d2lib.metrics.losses import LossFunction
+from d2lib.models.lora import with_lora_merged
 from d2lib.optimizers.schedules import LinearSchedule
 from d2lib.optimizers.updaters import Updater
 from d2lib.runtime.engine.contexts import count_weights, initialize, try_gpu
-from d2lib.runtime.engine.gluon_internals import named_parameters
+from d2lib.runtime.engine.gluon_internals import has_values, named_blocks, named_parameters
 from d2lib.runtime.errors import InputError, one_of, whole_number
 from d2lib.runtime.limits import require_memory
 from d2lib.training.checkpoint import (
@@ -26,7 +28,7 @@ from d2lib.training.checkpoint import (
     require_fit,
     save_checkpoint,
 )
-from d2lib.training.history import TrainResult
+from d2lib.training.history import History, TrainResult
 from d2lib.training.loop import MAX_TOKEN_LOSS, fit
 from d2lib.training.progress import epoch_line
 from d2lib.training.runs import RunFolder, digest
@@ -49,17 +51,57 @@ class Trained(TrainResult):
         """The block whose weights a run holds."""
         return self.model
 
+    @property
+    def layout(self) -> Layout | None:
+        """The columns that it was trained on, if its data was a table."""
+        return Layout(*self.vocabs["layout"]) if self.vocabs.get("layout") else None
+
     def describe_loss(self, loss: float) -> str:
         return f"loss {loss:.3f}"
 
     def save(self, folder: Source) -> Path:
-        """Save the model as it is now in a new folder, as a run that the commands open."""
-        path, weights = RunFolder(folder, self.kind).folder, get_weights(self.stored)
+        """Save the model as it is now in a new folder, as a run that the commands open.
+
+        Adapters from `add_lora` are saved as part of the weights that they adapt.
+        """
+        path = RunFolder(folder, self.kind).folder
         assert path is not None
-        described = self.kind, asdict(self.settings), {"resumable": False}, self.vocabs
+        saved = self.checkpoint(path)
         path.mkdir(parents=True, exist_ok=True)
-        save_checkpoint(path, Checkpoint(*described, self.history, weights, weights))
+        save_checkpoint(path, saved)
         return path
+
+    def checkpoint(self, folder: Path) -> Checkpoint:
+        """What `save` writes into `folder`."""
+        if not all(map(has_values, named_parameters(self.stored).values())):
+            raise InputError("Some of the model's weights have no values yet. Initialise them.")
+        stored = with_lora_merged(self.stored)
+        if (blank := self.blank()) is not None:
+            _require_same_layers(stored, blank)
+        weights, vocabs = get_weights(stored), dict(self.vocabs)
+        described = self.kind, asdict(self.settings), {"resumable": False}, vocabs
+        return Checkpoint(*described, self.history, weights, weights)
+
+    def blank(self) -> gluon.Block | None:
+        """What opening the run builds in place of `stored`, unless a user's function does that."""
+        raise NotImplementedError
+
+
+def _require_same_layers(model: gluon.Block, blank: gluon.Block) -> None:
+    """A run holds weights and no code, so it cannot hold a layer that was swapped or untied."""
+
+    def weights(block: gluon.Block) -> set[tuple]:
+        first_names: dict[gluon.Parameter, str] = {}  # a tied weight has several
+        params = sorted(named_parameters(block).items())
+        return {(name, p.shape, first_names.setdefault(p, name)) for name, p in params}
+
+    usual = dict(named_blocks(blank))
+    changed = [name for name, b in named_blocks(model) if type(usual.get(name, b)) is not type(b)]
+    if changed := changed + sorted(name for name, *_ in weights(model) ^ weights(blank)):
+        raise InputError(
+            f"The model cannot be saved as a run: {changed[0] or 'its class'} is no longer what "
+            "the run's settings build. Use model.save_parameters, or save_language_model."
+        )
 
 
 AnyTrained = TypeVar("AnyTrained", bound=Trained)
@@ -177,11 +219,19 @@ def train_run(
     *,
     save: bool,
     report: Callable[[str], object],
+    after_epoch: Callable[[History], object] | None = None,
     **options: Any,
 ) -> AnyTrained:
     """`fit` the model, keep its best epoch, and save the run if `save` or if it has a folder."""
     run.config, epochs = asdict(trained.settings), trained.settings.epochs
     run.track(trained.stored, trained.vocabs)
+
+    def end_epoch(history: History) -> None:
+        total = None if options.get("until") else epochs
+        report(epoch_line(history, total, measure=trained.describe_loss))
+        if after_epoch:
+            after_epoch(history)
+
     trained.history = fit(
         loss_fn,
         batches,
@@ -192,7 +242,7 @@ def train_run(
         keep_best=trained.stored,
         run=run if save or run.folder else None,
         seed=trained.settings.seed,
-        on_epoch=lambda past: report(epoch_line(past, epochs, measure=trained.describe_loss)),
+        on_epoch=end_epoch,
         **options,
     )
     trained.losses, trained.folder = trained.history.losses, run.folder

@@ -69,3 +69,10 @@ def require_filled(**arrays: Any) -> None:
     for name, array in arrays.items():
         if getattr(array, "size", None) == 0:
             raise InputError(f"{name} is empty: its shape is {array.shape}.")
+
+
+def refuse_unused(why: str, **options: Any) -> None:
+    """Refuse any of `options` that was given: to ignore it would mislead. None is not given."""
+    for name in (name for name, value in options.items() if value is not None):
+        flag = "--" + name.replace("_", "-")
+        raise InputError(f"{flag} ({name}= in Python) has no effect {why}. Leave it out.")

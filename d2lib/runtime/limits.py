@@ -1,6 +1,5 @@
 """Sizes that are refused at once, where trying them would fill the memory first."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from d2lib.runtime.errors import InputError, whole_number
 MAX_WIDTH = 32_768
 MAX_LAYERS = 256
 MAX_CONTEXT = 32_768
+CGROUP = Path("/sys/fs/cgroup")
 
 
 def layer_width(name: str, value: Any) -> int:
@@ -23,9 +23,23 @@ def layer_count(name: str, value: Any) -> int:
 
 def memory_size() -> int:
     """The bytes that this machine has, or that its container may use."""
-    limit = Path("/sys/fs/cgroup/memory.max")
-    quota = limit.read_text().strip() if limit.exists() else "max"
-    return min(psutil.virtual_memory().total, sys.maxsize if quota == "max" else int(quota))
+    quota = _cgroup("memory.max") or _cgroup("memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *quota])
+
+
+def cpu_quota() -> int | None:
+    """The whole cores that this container may keep busy, if it has a limit."""
+    version_1 = _cgroup("cpu/cpu.cfs_quota_us") + _cgroup("cpu/cpu.cfs_period_us")
+    numbers = _cgroup("cpu.max") or version_1
+    return numbers[0] // numbers[1] if len(numbers) == 2 else None
+
+
+def _cgroup(name: str) -> list[int]:
+    """The numbers in a file of Linux's control groups. No limit is "max" or -1, and is left out."""
+    try:
+        return [int(word) for word in (CGROUP / name).read_text().split() if word.isdigit()]
+    except OSError:
+        return []
 
 
 def require_memory(floats: float, what: str, advice: str = "Use a smaller network.") -> None:

@@ -123,7 +123,7 @@ def load_checkpoint(folder: Source, kind: str | None = None) -> Checkpoint:
             raise ValueError("an array is not finite")
         described = (dict(header[key]) for key in ("config", "data", "vocabs"))
         config, data, vocabs = described
-        migrate(header["kind"], config, vocabs)
+        migrate(header["kind"], config, data, vocabs)
         history = History(**header["history"])
         numbers = chain(history.losses, history.valid_losses, history.seconds, history.counts)
         if not all(isinstance(number, int | float) for number in (history.steps, *numbers)):

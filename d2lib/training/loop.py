@@ -34,6 +34,7 @@ def train_loop(
     validate: Callable[[], float] | None = None,
     on_step: Callable[[int, float, float], object] | None = None,
     on_epoch: Callable[[History], object] | None = None,
+    until: Callable[[History], bool] | None = None,
     history: History | None = None,
     progress: int | None = None,
     plot: bool = False,
@@ -47,6 +48,7 @@ def train_loop(
         validate: Returns the held-out loss, after each epoch.
         on_step: Called after each update with (its number, summed loss, count).
         on_epoch: Called with the history after each epoch.
+        until: Asked before each epoch, with the history. Training stops if it says True.
         history: A history to add to, which the caller keeps if training stops early.
         progress: The number of updates in an epoch, to show a progress bar.
         plot: Draw the curves while training, if this is a notebook.
@@ -54,9 +56,13 @@ def train_loop(
     num_epochs, history = whole_number("num_epochs", num_epochs), history or History()
     with LiveCurve(history, enabled=plot and num_epochs > 1) as curve:
         for epoch in range(history.epochs + 1, num_epochs + 1):
+            if until and until(history):
+                break
             start, total_loss, total_count, number = time.perf_counter(), 0.0, 0.0, history.steps
             try:
-                with progress_bar(f"epoch {epoch}/{num_epochs}", progress) as bar:
+                with progress_bar(
+                    f"epoch {epoch}" + ("" if until else f"/{num_epochs}"), progress
+                ) as bar:
                     for batch in batches():
                         number = history.steps + 1
                         loss, count = step(batch)

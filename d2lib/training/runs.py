@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from d2lib.runtime.console import warn
 from d2lib.runtime.errors import InputError
 from d2lib.training import checkpoint
 from d2lib.training.history import History
-from d2lib.training.migration import reader_for
+from d2lib.training.migration import READERS, reader_for
 from d2lib.training.progress import history_figure
 
 LOCK = ".lock"
@@ -82,7 +82,7 @@ class RunFolder:
 
     def reader(self, function: Callable) -> Callable:
         """`function`, which reads or splits data, as it was when the resumed run began."""
-        return reader_for(self.saved.vocabs, function) if self.saved else function
+        return reader_for(self.saved.data, function) if self.saved else function
 
     def configure(
         self, chosen: Mapping[str, Any], defaults: Mapping[str, Any], data: Mapping[str, Any]
@@ -92,7 +92,7 @@ class RunFolder:
         On resume the data's digest and every choice must be as saved, except for more epochs.
         """
         chosen = {name: value for name, value in chosen.items() if value is not None}
-        self.data = dict(data)
+        self.data = {**data, "readers": self.saved.data["readers"] if self.saved else READERS}
         if self.saved:
             if self.saved.data.get("digest") != data["digest"]:
                 raise InputError(f"Cannot resume: {self.folder} was trained on other data.")
@@ -116,11 +116,7 @@ class RunFolder:
         name = re.sub(r"\W+", "-", str(self.config.get("model", self.kind)))
         self.folder = self.folder or _new_folder(name)
         self.folder.mkdir(parents=True, exist_ok=True)
-        try:  # the system drops this lock when the process dies
-            lock = FileLock(self.folder / LOCK).acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another process is training in {self.folder}.") from None
-        with lock:
+        with locked(self.folder):
             if self.saved:
                 saved = checkpoint.load_checkpoint(self.folder)  # again, now that it cannot change
                 checkpoint.set_weights(self.model, saved.weights)
@@ -156,6 +152,14 @@ class RunFolder:
             # On Windows a viewer may hold the picture, and that must not end the training.
             with suppress(PermissionError), atomic_write(self.folder / "curves.png") as file:
                 history_figure(history).savefig(file, format="png", dpi=120)
+
+
+def locked(folder: Path) -> AbstractContextManager:
+    """Keep other processes from writing a run. The system drops the lock if this one dies."""
+    try:
+        return FileLock(folder / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is training in {folder}.") from None
 
 
 def _new_folder(name: str) -> Path:

@@ -18,6 +18,12 @@ LAYOUTS = {
     "ids.csv": ("id,stars,words\n", 'r{i},{l},"{t}"'),
     "stsa.binary.train": ("", "{l} {t}"),
     "fasttext.txt": ("", "__label__{l} {t}"),
+    "fasttext.tsv": ("", "__label__{l}\t{t}"),
+    "form.csv": ("What did you think of the film that you saw?,Would you go again?\n", '"{t}",{l}'),
+    "unnamed.csv": ("0,1\n", '"{t}",{l}'),
+    "spare.csv": ("v1,v2,,,\n", '{l},"{t}",,,'),
+    "joined.csv": ("", 'text,label\n"{t}",{l}'),
+    "named-twice.csv": ("text,class,code\n", '"{t}",{l},c{l}'),
     "rows.jsonl": ("\n", '{{"id": {i}, "text": "{t}", "label": {l}}}'),
 }
 
@@ -41,12 +47,24 @@ def test_labels_that_differ_in_case_are_one():
     ("name", "content", "message"),
     [
         ("a.csv", "text,label\ngood,1\nbad, dull,0\n", "line 3 has 3 columns"),
-        ("a.csv", "text,label\ngood,1\nbad,\n", "line 3 has no label"),
+        ("a.csv", "text,label\ngood,\nbad,#N/A\n", "No row .* both a text and a label"),
+        ("a.txt", "__label__a good\n__label__a __label__b bad\n", "line 2 has more than one label"),
+        (
+            "a.tsv",
+            "__label__a __label__b\tgood\n__label__a\tbad\n__label__a\tdull",
+            "line 1 has more",
+        ),
+        ("a.jsonl", '{"text": "good", "label": ["a", "b"]}', "line 1 has more than one label"),
+        (
+            "a.csv",
+            "topic,stars,review\n" + "".join(f"t{i % 2},{i % 3},Text {i}.\n" for i in range(12)),
+            "could be topic or stars.*--columns review,topic",
+        ),
         ("a.csv", "text,label\n", "no labelled texts"),
         ("a.txt", "good film\nbad film\n", "one column"),
         ("a.txt", "1 good film\n0 bad film\nodd film\n", "line 3 is not a label and a text"),
         ("a.csv", "title,plot,label\nA b,c d,1\nE f,g h,0\n", "--columns"),
-        ("a.jsonl", json.dumps([{"text": "a", "label": 1}]), "line 1 is not a JSON object"),
+        ("a.jsonl", json.dumps([{"text": "a", "label": 1}, 2]), "item 2 is not a JSON object"),
     ],
 )
 def test_what_is_unclear_is_refused_with_its_cause(name, content, message):
@@ -60,3 +78,54 @@ def test_the_split_keeps_every_label_and_leaks_no_text():
     train, held_out = split_examples(examples)
     assert {label for _, label in train} == set("abc")
     assert len(held_out) == 11 and not set(train) & set(held_out)
+
+
+def table(header="text,label", rows=EXAMPLES, name="a.csv"):
+    lines = [header, *(",".join(f'"{cell}"' for cell in row) for row in rows)]
+    Path(name).write_text("\n".join(lines), "utf-8")
+    return name
+
+
+@pytest.mark.parametrize("mark", ["", "#N/A", "NaN", "NA", "null", "#VALUE!", "None"])
+def test_a_row_without_a_label_is_left_out_and_named(mark):
+    with pytest.warns(UserWarning, match=r"line 14 \(1 in all"):
+        assert d2lib.load_labelled(table(rows=[*EXAMPLES, ("So-so", mark)])) == EXAMPLES
+
+
+@pytest.mark.parametrize("labels", [("None", "mild"), ("NA", "EU")])
+def test_a_word_like_a_missing_mark_can_be_a_label(labels):
+    rows = [(text, labels[int(label)]) for text, label in EXAMPLES]
+    assert d2lib.load_labelled(table(rows=rows)) == rows
+
+
+def test_a_text_that_spilled_into_unnamed_columns_is_whole_again():
+    rows = [(label, text) for text, label in EXAMPLES]
+    rows[3] = (rows[3][0], *rows[3][1].split(", "))
+    with pytest.warns(UserWarning) as said:
+        assert d2lib.load_labelled(table("v1,v2,,", rows)) == EXAMPLES
+    assert "more of the text, on line 5" in str(said[-1].message)
+
+
+def test_a_cell_may_hold_a_whole_article():
+    rows = [("word " * 40_000 + "end", "1"), *EXAMPLES]
+    assert d2lib.load_labelled(table(rows=rows)) == rows
+
+
+def test_columns_are_taken_by_name_in_any_case():
+    path = table("Body,first,Second", [(t, "xy"[i // 6], l) for i, (t, l) in enumerate(EXAMPLES)])
+    assert d2lib.load_labelled(path, columns=["body", "second"]) == EXAMPLES
+    with pytest.raises(d2lib.InputError, match="no column 'third'.*'Body', 'first'"):
+        d2lib.load_labelled(path, columns=["body", "third"])
+
+
+def test_a_json_array_and_a_folder_for_each_label():
+    records = [{"text": text, "label": label} for text, label in EXAMPLES]
+    Path("a.json").write_text(json.dumps(records, indent=2))
+    assert d2lib.load_labelled("a.json") == EXAMPLES
+    for i, (text, label) in enumerate(EXAMPLES):
+        Path("texts", label).mkdir(parents=True, exist_ok=True)
+        Path("texts", label, f"{i}.txt").write_text(text + "\n", "utf-8-sig")
+    Path("texts/README.txt").write_text("About these")
+    Path("texts/1/.DS_Store").write_bytes(bytes(9))
+    with pytest.warns(UserWarning, match="left out README.txt, which"):
+        assert sorted(d2lib.load_labelled("texts")) == sorted(EXAMPLES)

@@ -59,9 +59,9 @@ def test_the_spacing_and_the_season_come_from_the_dates(freq, form, season):
     rows = [f"{date.strftime(form)},{i}" for i, date in enumerate(dates[:-1]) if i != 9]
     found = d2lib.load_series_set(saved(rows[::-1]))
     [series] = found.series.values()
-    assert found.season == season and list(series.index) == list(dates[:-1])
+    assert found.season == season and list(series.index.tz_localize(None)) == list(dates[:-1])
     assert series.isna().tolist() == [i == 9 for i in range(40)]
-    assert series.index[-1] + found.spacing.step == dates[-1]
+    assert series.index[-1].tz_localize(None) + found.spacing.step == dates[-1]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_each_store_and_each_column_is_a_series():
     ]
     path = saved(rows, "date,shop,sales,returns")
     with pytest.raises(InputError, match="lines 2 and 3 .* --by shop"):
-        d2lib.load_series(path)
+        d2lib.load_series(path, column="sales")
     found = d2lib.load_series_set(path, columns=["sales", "returns"], by="shop").series
     assert list(found) == ["A sales", "A returns", "B sales", "B returns"]
     assert found["B sales"].tolist() == list(range(1, 41))
@@ -119,3 +119,43 @@ def test_what_is_unclear_is_refused_and_an_option_settles_it(rows, message, opti
 def test_labels_that_are_no_dates_are_pointed_out():
     with pytest.warns(UserWarning, match="found no dates"):
         assert d2lib.load_series(saved(["janvier,2", "février,1"])).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("code", ["-999", "-9999.0", "-99.9", "99999"])
+def test_a_code_for_a_missing_value_is_not_data(code):
+    path = saved([*ROWS[:5], f"{DAYS[5]:%F},{code}", *ROWS[6:]])
+    with pytest.warns(UserWarning, match="code for a missing value, 1 time"):
+        np.testing.assert_equal(d2lib.load_series(path), [*SQUARES[:5], np.nan, *SQUARES[6:]])
+    assert d2lib.load_series(path, missing=["NA"])[5] == float(code)
+
+
+@pytest.mark.parametrize("value", [999, -1])
+def test_a_value_among_its_like_is_data(value):
+    assert d2lib.load_series(saved([*ROWS[:5], f"{DAYS[5]:%F},{value}", *ROWS[6:]]))[5] == value
+
+
+def test_missing_names_numbers_and_words():
+    path = saved([*ROWS[:5], f"{DAYS[5]:%F},M", *ROWS[6:]])
+    assert np.isnan(d2lib.load_series(path, missing=["M", "4.0"])).nonzero()[0].tolist() == [2, 5]
+
+
+def test_one_store_in_several_spellings_is_one_series():
+    spellings = ["Zürich", "ZURICH", "Zürich", "zu\u0308rich "]
+    rows = [f"{day:%F},{spellings[i % 4]},{i}" for i, day in enumerate(DAYS)]
+    rows += [f"{day:%F},{grade},1" for day in DAYS for grade in "aA"]  # these share their dates
+    with pytest.warns(UserWarning, match="'ZURICH' as 'Zürich'"):
+        found = d2lib.load_series_set(saved(rows, "date,shop,n"), by="shop").series
+    assert list(found) == ["A", "Zürich", "a"] and found["Zürich"].tolist() == list(range(40))
+
+
+def test_a_column_is_guessed_aloud_among_two_and_never_among_more():
+    with pytest.warns(UserWarning, match="took 'b'"):
+        assert d2lib.load_series(saved([f"{row},7" for row in ROWS], "date,a,b"))[3] == 7
+    with pytest.raises(InputError, match="3 columns of numbers: 'a', 'b', 'c'.*--column"):
+        d2lib.load_series(saved([f"{row},7,8" for row in ROWS], "date,a,b,c"))
+
+
+def test_the_values_of_a_table_can_be_written_to():
+    values = d2lib.read_table(saved(["1,2", "3,4"], "a,b")).values
+    values -= 1
+    assert values.tolist() == [[0, 1], [2, 3]]

@@ -169,3 +169,28 @@ def test_an_old_run_still_reads_as_it_began_when_it_is_resumed_a_second_time():
     assert d2lib.train_language_model(text=BOOK, out="run", resume=True, epochs=3).losses[2] < 2.6
     with pytest.raises(d2lib.InputError, match="weight_decay 0.1"):
         d2lib.train_language_model(text=BOOK, out="run", resume=True, weight_decay=0.3)
+
+
+def write_misread_files():
+    """Files that d2lib 0.2.0 read in another way than today's does."""
+    rows = [f"{text},{['a', 'b', '#N/A'][i % 3]},{i % 2}" for i, (text, _) in enumerate(PAIRS)]
+    Path("train.csv").write_text("\n".join(["text,topic,stars", *rows]))
+    Path("valid.csv").write_text("\n".join(["text,topic,stars", *rows[:2], "A bed.,a,1"]))
+    line = '{{"prompt": "{}", "completion": "{}", "context": "Translate."}}\n'
+    Path("train.jsonl").write_text("".join(line.format(*pair) for pair in PAIRS[:6]))
+    Path("valid.jsonl").write_text("".join(line.format(*pair) for pair in PAIRS[4:]))
+    shutil.copytree(VERSION_1.parents[1] / "pretrained" / "tiny" / "llama", "llama")
+
+
+@pytest.mark.parametrize(
+    ("name", "train", "figures"),
+    [
+        ("misread-labels", d2lib.train_classifier, (1.081014, 1.145511)),
+        ("misread-chats", d2lib.train_language_model, (6.212479, 6.104226)),
+    ],
+)
+def test_a_run_of_0_2_0_resumes_on_its_files_as_they_were_read_then(name, train, figures):
+    write_misread_files()
+    shutil.copytree(VERSION_1 / "stopped-by-0.2.0" / name, "run")
+    result = train(out="run", resume=True)
+    assert (result.losses[1], result.valid_losses[1]) == pytest.approx(figures, rel=1e-4)

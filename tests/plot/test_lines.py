@@ -53,3 +53,12 @@ assert settings() == before
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
     assert "epoch" in (tmp_path / "loss.svg").read_text()
+
+
+def test_a_figure_that_fails_to_draw_leaves_no_file(tmp_path):
+    from d2lib.plot.lines import drawing
+
+    with pytest.raises(ValueError), drawing(path="a.svg", figsize=(2, 2)) as axes:
+        axes.figure.set_layout_engine("none")
+        axes.set_title(r"$\nosuchsymbol$")
+    assert list(tmp_path.iterdir()) == []

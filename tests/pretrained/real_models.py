@@ -50,6 +50,9 @@ def test_an_exported_lora_run_has_the_same_logits_in_transformers(base, assert_a
     tuned = d2lib.train_language_model("chats.jsonl", init=base, lora=4, epochs=3, out="run")
     assert tuned.losses[-1] < tuned.losses[0]
     assert_as_in_transformers(tuned, reference(d2lib.export("run", "exported")))
+    in_peft = np.load(reference(d2lib.export("run", "adapter", adapter=True)))
+    logits = tuned.logits(in_peft["ids"]).asnumpy()
+    np.testing.assert_allclose(logits, in_peft["outputs"], rtol=0, atol=1e-3)
 
 
 def test_an_exported_classifier_has_the_same_logits_in_transformers():

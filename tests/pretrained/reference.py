@@ -1,7 +1,8 @@
 """What transformers computes. It runs in PyTorch's environment, and prints or saves its results.
 
 `reference.py tiny` makes the random models in `tiny/` again.
-`reference.py MODEL OUT.npz` saves the results for one model, from the Hub or a folder.
+`reference.py MODEL OUT.npz` saves the results for one model, from the Hub or a folder,
+which may hold an adapter.
 """
 
 import json
@@ -71,6 +72,15 @@ def results(name):
     return {"outputs": model.eval()(ids)[0][0].numpy(), "json": json.dumps(found)}
 
 
+@torch.no_grad()
+def adapted_results(folder):
+    from peft import AutoPeftModelForCausalLM
+
+    model = AutoPeftModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    ids = transformers.AutoTokenizer.from_pretrained(folder)(TEXT)["input_ids"]
+    return {"outputs": model(torch.tensor([ids]))[0][0].numpy(), "ids": ids}
+
+
 def byte_tokenizer(template):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -132,5 +142,7 @@ def make_tiny_models(root):
 if __name__ == "__main__":
     if sys.argv[1] == "tiny":
         make_tiny_models(Path(__file__).parent / "tiny")
+    elif Path(sys.argv[1], "adapter_config.json").exists():
+        np.savez(sys.argv[2], **adapted_results(sys.argv[1]))
     else:
         np.savez(sys.argv[2], **results(sys.argv[1]))

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -130,7 +131,13 @@ def test_pickles_damaged_files_and_shards_from_elsewhere_are_not_opened(tiny):
 class Hub(BaseHTTPRequestHandler):
     """Serves tiny/llama as `tests/llama`, with the Hub's addresses and headers."""
 
+    busy_for = ()  # each of these requests fails once
+
     def do_HEAD(self):
+        if (request := (self.command, self.path.rpartition("/")[2])) in self.busy_for:
+            self.busy_for.remove(request)
+            self.send_error(503 if self.command == "GET" else 429)
+            return b""
         owner, name, _, _, filename = [
             *self.path.split("?")[0].strip("/").split("/"),
             "",
@@ -158,21 +165,46 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-def test_a_download_says_its_size_and_then_works_with_no_network(tmp_path):
+@pytest.fixture
+def server():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def using(server, *arguments):
+    """Run a command with `server` for its Hub."""
     env = {
         k: v for k, v in os.environ.items() if not k.startswith("HF_") and "proxy" not in k.lower()
     }
     env |= {
-        "HF_HOME": str(tmp_path / "hf"),
+        "HF_HOME": os.path.abspath("hf"),
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
     }
+    command = [sys.executable, "-m", "d2lib", *arguments, "--length", "5", "--seed", "0"]
+    return subprocess.run(command, env=env, input="Hi", capture_output=True, encoding="utf-8")
 
-    def sample(name):
-        command = [sys.executable, "-m", "d2lib", "sample", name, "--length", "5", "--seed", "0"]
-        return subprocess.run(command, env=env, capture_output=True, encoding="utf-8", check=False)
 
+def test_a_busy_hub_is_asked_again_and_a_partial_cache_is_filled(server, monkeypatch):
+    monkeypatch.setattr(Hub, "busy_for", [("HEAD", "config.json"), ("GET", "tokenizer.json")])
+    first = using(server, "chat", "tests/llama")
+    assert first.returncode == 0 and Hub.busy_for == [], first.stderr
+    [template] = Path("hf").glob("**/snapshots/*/chat_template.jinja")
+    template.unlink()
+    again = using(server, "chat", "tests/llama")
+    assert (again.returncode, again.stdout) == (0, first.stdout)
+
+
+def test_a_repository_without_a_config_is_told_apart(server, monkeypatch):
+    Path("hub/gguf").mkdir(parents=True)
+    monkeypatch.setitem(globals(), "TINY", Path("hub").absolute())
+    assert "has no config.json" in using(server, "sample", "tests/gguf").stderr
+
+
+def test_a_download_says_its_size_and_then_works_with_no_network(server):
+    sample = partial(using, server, "sample")
     online, absent = sample("tests/llama"), sample("tests/absent")
     server.shutdown()
     server.server_close()

@@ -85,7 +85,7 @@ def test_evaluate_scores_every_token_but_the_first(tiny):
         (["train", "--init", "gpt2"], "Name a text"),
         (["train", "chats.jsonl", "--init", "gpt2", "--words"], "words does not apply"),
         (["train", "chats.jsonl", "--init", "gpt2", "--lora", 99], "at most 16"),
-        (["train", "bad.jsonl", "--init", "llama"], "line 2 must start with the user"),
+        (["train", "bad.jsonl", "--init", "llama"], "no answer to learn"),
         (["train-classifier", "--init", "gpt2"], "starts from a BERT"),
         (["train-classifier", "--init", "bert", "--model", "lstm"], "its own network"),
     ],

@@ -2,11 +2,12 @@
 
 import random
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from mxnet import nd
+from mxnet import gluon, nd
 
 import d2lib
 from d2lib.recipes.language.networks import initialize_model, start_from
@@ -231,3 +232,42 @@ def test_a_run_of_one_s_own_program_is_not_called_damaged(kind, cli):
         status == 1 and "damaged" not in err and ("my-experiment" in err or "restore_best" in err)
     )
     assert cli("compare", "run")[0] == 0
+
+
+def recurrent(vocab_size, activation="tanh", **options):
+    return d2lib.RNNModel(gluon.rnn.RNN(8, activation=activation, **options), vocab_size)
+
+
+def test_a_model_that_reads_the_next_token_is_refused_before_training():
+    peeks = partial(recurrent, bidirectional=True)
+    with pytest.raises(d2lib.InputError, match="reads the future.*bidirectional"):
+        d2lib.train_language_model(text=d2lib.load_text()[:500], model=peeks, out="run")
+    assert not Path("run").exists()
+
+
+def test_a_run_opens_with_the_same_network_under_any_name_and_with_no_other():
+    text = d2lib.load_text()[:500]
+    trained = d2lib.train_language_model(text=text, model=recurrent, epochs=1, out="run")
+    for folder in "run", trained.save("copy"):
+        renamed = d2lib.load_language_model(folder, model=lambda size: recurrent(size))
+        assert renamed.evaluate(text) == trained.evaluate(text)
+        with pytest.raises(d2lib.InputError, match="builds another model"):
+            d2lib.load_language_model(folder, model=partial(recurrent, activation="relu"))
+
+
+def test_save_merges_adapters_and_refuses_what_could_not_be_opened():
+    lm = d2lib.train_language_model(text=d2lib.load_text()[:500], num_hiddens=8, epochs=1)
+    adapters = d2lib.add_lora(lm.model, 2)
+    with pytest.raises(d2lib.InputError, match="no values yet"):
+        lm.save("run")
+    adapters.initialize()
+    lm.model.dense.up.weight.set_data(nd.random.normal(shape=lm.model.dense.up.weight.shape))
+    for folder in lm.save("run"), d2lib.save_language_model("block", lm.model, lm.vocab):
+        saved = d2lib.load_language_model(folder).logits([1, 2]).asnumpy()
+        np.testing.assert_allclose(saved, lm.logits([1, 2]).asnumpy(), atol=1e-5)
+    del lm.model.dense
+    lm.model.dense = gluon.nn.Dense(len(lm.vocab), in_units=8, use_bias=False)
+    lm.model.dense.initialize()
+    with pytest.raises(d2lib.InputError, match="dense.bias is no longer"):
+        lm.save("other")
+    assert not Path("other").exists()

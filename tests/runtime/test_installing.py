@@ -1,5 +1,7 @@
 """`d2lib setup` and `make.py` choose what to install. Nothing is installed here."""
 
+import json
+import os
 import runpy
 import subprocess
 import sys
@@ -98,3 +100,39 @@ def test_make_chooses_a_python_that_mxnet_runs_on(system, machine, version, chos
 )
 def test_the_install_cell_names_this_version(name):
     assert f"d2lib-{d2lib.__version__}-py3-none-any.whl" in (ROOT / name).read_text("utf-8")
+
+
+def test_the_version_is_that_of_the_copy_that_is_imported(monkeypatch, tmp_path):
+    for version in "1.0", "2.0":  # the later one goes in front
+        info = tmp_path / version / f"twice-{version}.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: twice\nVersion: {version}\n")
+        monkeypatch.syspath_prepend(info.parent)
+    assert installing.installed("twice", "never") == {"twice": "2.0"}
+
+
+def test_without_pip_or_uv_pip_is_added_first(monkeypatch):
+    calls = []
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    done = subprocess.CompletedProcess([], 0)
+    monkeypatch.setattr("subprocess.run", lambda command, **_: calls.append(command[2]) or done)
+    installing._pip("install", "mxnet")
+    assert calls == ["ensurepip", "pip"]
+
+
+def test_the_lab_starts_as_root_with_d2lib_on_its_path(monkeypatch):
+    main, calls = runpy.run_path(str(ROOT / "make.py"))["main"], []
+    monkeypatch.setitem(main.__globals__, "install", lambda *_, **__: None)
+    monkeypatch.setitem(main.__globals__, "run", lambda *command, **_: calls.append(command))
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    monkeypatch.setattr("sys.argv", ["make.py", "--venv", sys.prefix, "lab"])
+    main()
+    assert "--allow-root" in calls[-1]
+    assert Path(os.environ["PATH"].split(os.pathsep)[0]) == calls[-1][0].parent
+
+
+def test_the_dev_container_keeps_its_own_environment_and_its_line_ends():
+    mounts = json.loads((ROOT / ".devcontainer/devcontainer.json").read_text())["mounts"]
+    assert any(mount.endswith("/.venv,type=volume") for mount in mounts)
+    assert "* text=auto eol=lf" in (ROOT / ".gitattributes").read_text()

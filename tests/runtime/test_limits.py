@@ -1,9 +1,11 @@
 import numpy as np
+import psutil
 import pytest
 from mxnet import nd
 
 import d2lib
 from d2lib import InputError
+from d2lib.runtime import limits
 
 
 def empty(*shape):
@@ -53,3 +55,31 @@ def test_a_size_past_the_limits_is_refused(call):
 def test_an_empty_array_is_named(call):
     with pytest.raises(InputError, match="is empty"):
         call()
+
+
+@pytest.mark.parametrize(
+    ("files", "cores", "memory"),
+    [
+        ({"cpu.max": "350000 100000", "memory.max": "4096"}, 3, 4096),
+        ({"cpu.max": "max 100000", "memory.max": "max"}, None, None),
+        (
+            {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}
+            | {"memory/memory.limit_in_bytes": "4096"},
+            0,
+            4096,
+        ),
+        (
+            {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}
+            | {"memory/memory.limit_in_bytes": "9223372036854771712"},
+            None,
+            None,
+        ),
+    ],
+)
+def test_a_container_s_limits_are_read_in_both_layouts(monkeypatch, tmp_path, files, cores, memory):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(limits, "CGROUP", tmp_path)
+    assert limits.cpu_quota() == cores
+    assert limits.memory_size() == (memory or psutil.virtual_memory().total)

@@ -94,7 +94,10 @@ class PairBatches:
                 self._targets.append([tgt_vocab.bos, *target[: max_len - 2], tgt_vocab.eos])
         self.num_pairs = len(self._sources)
         if not self.num_pairs:
-            raise InputError(f"There are no pairs to make batches of. {self.report()}".strip())
+            advice = " Raise the limit with --max-len or max_len=." * bool(self.too_long)
+            raise InputError(
+                f"There are no pairs to make batches of. {self.report()}{advice}".strip()
+            )
 
     @property
     def longest(self) -> int:

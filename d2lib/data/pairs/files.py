@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from d2lib.data.columns import Columns, Layout, are_named, find_columns
 from d2lib.data.files import Source, read_text, split_lines
-from d2lib.data.rows import read_rows, tidy
+from d2lib.data.rows import read_cells, tidy, tidy_rows
 from d2lib.runtime.console import listed, warn
 from d2lib.runtime.errors import InputError
 
@@ -22,14 +23,22 @@ COLUMN_NAME = re.compile(
 )
 LANGUAGE_CODES = {"en", "eng", "src"}  # short names are words too, so one must be among these
 ID = re.compile(r"[\w#-]*\d[\w.-]*", re.ASCII)
-CHOOSE = "Name the two columns, as in --columns 2,3 (counted from 1) or columns=[1, 2]."
+CHOOSE = "Name the two columns, as in --columns 2,3 (by name, or counted from 1) or columns=[1, 2]."
 
 
 def read_columns(
-    path: Source, encoding: str | None, header: bool | None, columns: Sequence[int] | None
-) -> list[Pair]:
-    rows, is_csv = read_rows(path, encoding)
+    path: Source,
+    encoding: str | None,
+    header: bool | None,
+    columns: Columns | None,
+    like: Layout | None = None,
+) -> tuple[list[Pair], Layout]:
+    """A table's pairs, and the columns that they are from. By default those are `like` a run's."""
+    written, is_csv = read_cells(path, encoding)
+    rows = tidy_rows(written)
     names = rows[0][1] if rows else []
+    if header is None and (are_named(columns) or (like and like.is_header(names))):
+        header = True
     if header is None and _are_names(names):
         header = True
         warn(
@@ -38,14 +47,21 @@ def read_columns(
         )
     rows = rows[1:] if header else rows
     if not rows:
-        return []
+        raise InputError(f"{path} holds no sentence pairs.")
     counts = Counter(len(cells) for _, cells in rows if not cells[-1].startswith("CC-BY"))
     usual = min(counts, key=lambda width: (-counts[width], width), default=3)
     named = [i for i, name in enumerate(names) if len(name) > 3 and COLUMN_NAME.fullmatch(name)]
+    width = len(names) if header else max(usual, 2)
+    names = names if header else [""] * width
+    if columns is None and like:
+        columns = like.recall(names)
     if header and columns is None and len(named) == 2:
         columns = named
-    width = len(names) if header else max(usual, 2)
-    first, second = _choose(path, [cells for _, cells in rows], width, columns, is_csv)
+    first, second = (
+        _guess(path, [cells for _, cells in rows], width, is_csv)
+        if columns is None
+        else find_columns(path, columns, names)
+    )
     pairs = []
     for number, cells in rows:
         where = f"{path}, line {number}"
@@ -63,7 +79,7 @@ def read_columns(
         if not (sentence and translation):
             raise InputError(f"{where} has no {'translation' if sentence else 'sentence'}.")
         pairs.append((sentence, translation))
-    return pairs
+    return pairs, Layout([first, second], names)
 
 
 def _are_names(cells: list[str]) -> bool:
@@ -71,13 +87,7 @@ def _are_names(cells: list[str]) -> bool:
     return len(names) >= 2 and any(len(name) > 3 or name in LANGUAGE_CODES for name in names)
 
 
-def _choose(
-    path: Source, rows: list[list[str]], width: int, columns: Sequence[int] | None, is_csv: bool
-) -> Sequence[int]:
-    if columns is not None:
-        if len(columns) != 2 or len(set(columns) & set(range(width))) != 2:
-            raise InputError(f"{path} has {width} columns. {CHOOSE}")
-        return columns
+def _guess(path: Source, rows: list[list[str]], width: int, is_csv: bool) -> Sequence[int]:
     if width == 2:
         return 0, 1
     filled = [[row[i] for row in rows[:1000] if i < len(row) and row[i]] for i in range(width)]

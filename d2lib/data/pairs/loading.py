@@ -4,12 +4,12 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+from d2lib.data.columns import Columns, Layout
 from d2lib.data.downloads import fetch
 from d2lib.data.files import Source
 from d2lib.data.pairs.files import Pair, read_aligned, read_columns
 from d2lib.data.pairs.phrasebook import phrasebook_pairs
 from d2lib.data.tokens.sentences import tokenize
-from d2lib.runtime.console import warn
 from d2lib.runtime.errors import InputError, fraction, whole_number
 
 PAIR_SETS = ("phrasebook", "tatoeba-fra")
@@ -21,7 +21,7 @@ def load_pairs(
     *,
     encoding: str | None = None,
     header: bool | None = None,
-    columns: Sequence[int] | None = None,
+    columns: Columns | None = None,
 ) -> list[Pair]:
     """The (sentence, translation) pairs of a named set, a table or two aligned files.
 
@@ -31,24 +31,34 @@ def load_pairs(
         target: A file whose n-th line translates the n-th line of the file `source`.
         encoding: Of the files, if not UTF-8.
         header: Whether the first row names the columns. By default it does if it names languages.
-        columns: The indices, from 0, of the sentence and its translation. By default the first
-            two, after any that hold ids.
+        columns: The names, or the indices from 0, of the sentence and its translation. By
+            default the first two, after any that hold ids.
 
     Blank lines are skipped, and every run of spaces, of any kind, becomes one space.
     """
-    if target is not None:
-        pairs = read_aligned(source, target, encoding)
-    elif source == "phrasebook":
-        pairs = phrasebook_pairs()
-    elif source in PAIR_SETS:
-        pairs = read_columns(fetch(str(source)), encoding, header, columns)
-    elif Path(source).expanduser().exists():
-        pairs = read_columns(source, encoding, header, columns)
-    else:
-        raise InputError(f"There is no file {source}. The named pairs are {', '.join(PAIR_SETS)}.")
-    if not pairs:
+    return read_pairs(source, target, encoding=encoding, header=header, columns=columns)[0]
+
+
+def read_pairs(
+    source: Source,
+    target: Source | None = None,
+    *,
+    encoding: str | None = None,
+    header: bool | None = None,
+    columns: Columns | None = None,
+    like: Layout | None = None,
+) -> tuple[list[Pair], Layout | None]:
+    """`load_pairs`, and the columns of a table that it took. By default they are `like` a run's."""
+    if target is None and source != "phrasebook":
+        path = fetch(str(source)) if source in PAIR_SETS else source
+        if not Path(path).expanduser().exists():
+            raise InputError(
+                f"There is no file {source}. The named pairs are {', '.join(PAIR_SETS)}."
+            )
+        return read_columns(path, encoding, header, columns, like)
+    if not (pairs := read_aligned(source, target, encoding) if target else phrasebook_pairs()):
         raise InputError(f"{source} holds no sentence pairs.")
-    return pairs
+    return pairs, None
 
 
 def split_pairs(
@@ -75,16 +85,6 @@ def split_pairs(
     chosen = set(random.Random(whole_number("seed", seed, least=0)).sample(sentences, count))
     train = [pair for pair, key in zip(pairs, keys) if key not in chosen]
     return train, [pair for pair, key in zip(pairs, keys) if key in chosen]
-
-
-def warn_of_overlap(train: Sequence[Pair], valid: Sequence[Pair]) -> None:
-    """Say so if a user's own validation pairs start with texts that training has too."""
-    seen = {tuple(tokenize(text)) for text, _ in train}
-    if count := sum(tuple(tokenize(text)) in seen for text, _ in valid):
-        warn(
-            f"{count:,} of the {len(valid):,} validation texts are also trained on, so the "
-            "held-out figures are too good."
-        )
 
 
 def checked_pairs(pairs: Sequence[Pair]) -> Sequence[Pair]:

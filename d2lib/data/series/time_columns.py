@@ -23,7 +23,9 @@ def read_spacing(
     if not readings:
         return None
     spacings = {
-        form: spacing for form, dates in readings.items() if (spacing := find_spacing(dates))
+        form: spacing._replace(dates=spacing.dates.dt.tz_localize(dates.dt.tz))
+        for form, dates in readings.items()
+        if (spacing := find_spacing(dates.dt.tz_localize(None)))
     }
     if not spacings:
         raise InputError(

@@ -26,18 +26,24 @@ FORMATS = [
 
 
 def read_dates(cells: pd.Series, date_format: str | None) -> dict[str, pd.Series]:
-    """The dates under each format that fits all the cells, and gives other dates than the rest."""
+    """The dates under each format that fits all the cells, and gives other dates than the rest.
+
+    Times that name their zone all come in the zone of the latest one.
+    """
     if date_format:
         try:
             options = {"format": date_format, "errors": "coerce", "utc": True}
             readings = {date_format: pd.to_datetime(cells, **options).dt.tz_localize(None)}
+            is_utc = True
         except (ValueError, re.error) as error:
             raise InputError(f"{date_format!r} is not a date format: {error}") from None
     else:
         parts = cells.str.extract(re.compile(f"^(?:{DATE.pattern})$", DATE.flags)).fillna("")
         days = parts["day"].map(cache(_fields))
         readings = {form: pd.to_datetime(days, format=form, errors="coerce") for form in FORMATS}
-        times = _times_of_day(parts["time"], parts["zone"])
+        # Clock times are compared in UTC, unless all are equal: local midnight is a date all year.
+        is_utc = parts["time"].nunique() > 1 and parts["zone"].nunique() > 1
+        times = _times_of_day(parts["time"] + " " + parts["zone"] if is_utc else parts["time"])
         readings = {form: dates + times for form, dates in readings.items()}
     fitting: dict[str, pd.Series] = {}
     for form, dates in readings.items():
@@ -50,6 +56,14 @@ def read_dates(cells: pd.Series, date_format: str | None) -> dict[str, pd.Series
             f"{cells[line][:40]!r} is not a date like the others. Mend it, name the format with "
             "--date-format or date_format=, or take the rows in order with --ignore-dates",
         )
+    for form, dates in fitting.items():
+        latest = dates.idxmax()
+        if date_format:
+            zone = pd.to_datetime(cells[latest], format=date_format).tz
+        else:
+            zone = pd.Timestamp(f"2000-01-01 00:00 {parts['zone'][latest].upper()}").tz
+        if zone:
+            fitting[form] = dates.dt.tz_localize("UTC" if is_utc else zone).dt.tz_convert(zone)
     return fitting
 
 
@@ -62,12 +76,9 @@ def _fields(day: str) -> str:
     return " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", day))
 
 
-def _times_of_day(times: pd.Series, zones: pd.Series) -> pd.Series:
-    """Clock times are taken in UTC, unless all are equal: local midnight is a date all year."""
-    if times.nunique() > 1 and zones.nunique() > 1:
-        times = times + " " + zones
+def _times_of_day(times: pd.Series) -> pd.Series:
     midnight = pd.Timestamp("2000-01-01", tz="UTC")
-    stamps = "2000-01-01 " + times.where(times != "", "00:00")
+    stamps = "2000-01-01 " + times.where(times.str.strip() != "", "00:00")
     return pd.to_datetime(stamps, format="mixed", errors="coerce", utc=True) - midnight
 
 

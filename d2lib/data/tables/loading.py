@@ -44,7 +44,9 @@ def read_table(
     several = columns is not None and (len(columns) > 1 or 1 in columns)
     sheet = read_sheet(path, header, decimal, encoding, several=several)
     chosen = number_columns(sheet, columns)
-    return Table(sheet.numbers(chosen, decimal).to_numpy(), [sheet.names[i] for i in chosen])
+    return Table(
+        sheet.numbers(chosen, decimal).to_numpy(copy=True), [sheet.names[i] for i in chosen]
+    )
 
 
 def number_columns(sheet: Sheet, columns: Sequence[int | str] | None) -> list[int]:

@@ -2,15 +2,14 @@
 
 import io
 import re
-from collections.abc import Sequence
 from itertools import islice
 
 import pandas as pd
 
 from d2lib.data.files import Source
+from d2lib.data.rows import leave_out
 from d2lib.data.tables.dates import DATE
 from d2lib.data.tables.numbers import GAP, NUMBER
-from d2lib.runtime.console import listed, warn
 from d2lib.runtime.errors import InputError
 
 MAX_CELLS = 20_000_000
@@ -22,11 +21,6 @@ ERROR_CODE = re.compile(r"#(?:[A-Z/0]+[!?]|N/A|##+)\s*(?:[,;\t]|$)")  # #DIV/0! 
 def kind_of(cell: str) -> str:
     patterns = ("gap", GAP), ("number", NUMBER), ("date", DATE)
     return next((kind for kind, pattern in patterns if pattern.fullmatch(cell)), "text")
-
-
-def leave_out(path: Source, lines: Sequence[int], why: str) -> None:
-    if len(lines):
-        warn(f"{path}: left out line{'s' * (len(lines) > 1)} {listed(lines)} ({why}).")
 
 
 def find_separator(path: Source, lines: list[str], decimal: str | None, several: bool) -> str:

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from d2lib.data.files import Source, read_text
+from d2lib.data.rows import leave_out
 from d2lib.data.tables.numbers import GROUPED, CellError, parse_numbers
-from d2lib.data.tables.separators import SAMPLE, find_separator, kind_of, leave_out, split_cells
+from d2lib.data.tables.separators import SAMPLE, find_separator, kind_of, split_cells
 from d2lib.runtime.console import listed
 from d2lib.runtime.errors import InputError, one_of
 
@@ -83,14 +84,19 @@ def read_sheet(
     encoding: str | None,
     *,
     several: bool = False,
+    gaps: Sequence[str] = (),
 ) -> Sheet:
-    """`several` says that more than one column is expected. See `read_table` for the rest."""
+    """`several` says that more than one column is expected, and `gaps` mark missing values.
+
+    See `read_table` for the rest.
+    """
     if decimal is not None:
         one_of("decimal", decimal, GROUPED)
     text = read_text(path, encoding).replace("\ufeff", "")
     lines = [line.strip(" ") for line in text.split("\n")]
     separator = find_separator(path, lines, decimal, several)
     cells, counts = split_cells(path, lines, separator)
+    cells = cells.mask(cells.isin(gaps), "NA") if gaps else cells
     filled = cells[(cells != "").any(axis=1)]
     seen = filled.head(SAMPLE).map(kind_of)
     typed = seen[seen.isin(["number", "date"]).any(axis=1)]

@@ -50,6 +50,18 @@ def hold_out(
     return TextSplit(text[:cut], held_out, len(text) - cut - len(held_out))
 
 
+def new_passages(train: str, valid: str) -> str:
+    """The passages of `valid` that `train` does not have. A published benchmark stays whole."""
+    if is_benchmark(train):
+        return valid
+    if valid.strip() in train:
+        return ""
+    train += " " * (-len(train) % BLOCK)
+    repeated = repeated_blocks(train + valid, before=len(train))[len(train) // BLOCK :]
+    spans = _runs(~repeated) * BLOCK
+    return "".join(valid[word_start(valid, a) : word_start(valid, b)] for a, b in spans)
+
+
 def word_start(text: str, place: int) -> int:
     """`place`, moved back to the start of its word, if there is a space close before it."""
     if place >= len(text):
@@ -58,10 +70,11 @@ def word_start(text: str, place: int) -> int:
     return place if space < 0 else space + 1
 
 
-def repeated_blocks(text: str) -> np.ndarray:
+def repeated_blocks(text: str, before: int | None = None) -> np.ndarray:
     """For each `BLOCK` characters, whether they lie in a passage that came earlier.
 
-    Case, spacing and punctuation do not count, and a word may be changed here and there.
+    Case, spacing and punctuation do not count, and a word may be changed here and there. With
+    `before`, only a passage that first came before that character counts.
     """
     codes = _letter_codes(text)
     counts = np.count_nonzero(codes.reshape(-1, BLOCK), axis=1).astype(np.uint8)
@@ -72,8 +85,9 @@ def repeated_blocks(text: str) -> np.ndarray:
     length = int(np.clip(4 * math.log10(len(text) + 1), 20, 32))
     if len(re.findall(f"[{UNSPACED}]", text[:10_000])) > len(text[:10_000]) / 4:
         length //= 2
+    letters_before = None if before is None else np.count_nonzero(codes[:before])
     codes = codes[codes != 0]
-    starts = _repeated_shingles(codes, length)
+    starts = _repeated_shingles(codes, length, letters_before)
     repeated = np.zeros(len(ends), bool)
     for offset in range(length // 4, length - length // 4 + 1, length // 4):
         repeated[np.searchsorted(ends, starts + offset, side="right")] = True
@@ -98,8 +112,8 @@ def _letter_codes(text: str) -> np.ndarray:
     return np.frombuffer(codes, np.uint8)
 
 
-def _repeated_shingles(letters: np.ndarray, length: int) -> np.ndarray:
-    """Where those runs of `length` letters start that occur earlier too.
+def _repeated_shingles(letters: np.ndarray, length: int, before: int | None) -> np.ndarray:
+    """Where those runs of `length` letters start that occur earlier too, or `before` a place.
 
     In a long text it looks at a sample. Chosen by hash, that has every copy of a run or none.
     """
@@ -116,6 +130,8 @@ def _repeated_shingles(letters: np.ndarray, length: int) -> np.ndarray:
         places.append((start + kept).astype(np.int32))
     found, starts = np.concatenate(hashes), np.concatenate(places)
     del hashes, places
+    if before is not None:
+        return starts[starts >= before][np.isin(found[starts >= before], found[starts < before])]
     order = np.argsort(found, kind="stable")  # so the first of equal runs stays first
     found.sort()
     return starts[order[1:][found[1:] == found[:-1]]]

@@ -49,7 +49,7 @@ def load_texts(
 
 def text_files(folder: Path) -> list[Path]:
     """The `.txt`, `.md` and like files in `folder` and below it, in the order of their names."""
-    files = sorted(_visible_files(folder), key=lambda file: file.parts)
+    files = sorted(visible_files(folder), key=lambda file: file.parts)
     texts = [f for f in files if f.name.lower().removesuffix(".gz").endswith(TEXT_SUFFIXES)]
     if not texts:
         raise InputError(
@@ -61,7 +61,7 @@ def text_files(folder: Path) -> list[Path]:
     return texts
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise error
 

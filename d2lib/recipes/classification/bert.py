@@ -1,13 +1,22 @@
 """Starting a classifier from a pretrained BERT: `d2lib train-classifier --init MODEL`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import mxnet as mx
-from mxnet import gluon, nd
+from mxnet import nd
+from mxnet.ndarray import NDArray
 
+from d2lib.models.classifiers import TextClassifier
 from d2lib.models.families import PooledBERT
+from d2lib.optimizers.adam import FusedAdamW
+from d2lib.optimizers.schedules import LinearSchedule
 from d2lib.pretrained.source import Pretrained
+from d2lib.runtime.engine.contexts import initialize, trainable_arrays
 from d2lib.runtime.errors import InputError
+from d2lib.training.loop import fit
+
+PROBED_TEXTS, PROBE_STEPS, PENALTY = 1000, 150, 5.0
 
 
 def settings_for(base: Pretrained, chosen: dict[str, Any]) -> dict[str, Any]:
@@ -33,8 +42,35 @@ def start_from(base: Pretrained, encoder: PooledBERT, ctx: mx.Context) -> None:
     """
     base.fill(encoder.bert, ctx)
     encoder.bert.blocks.collect_params(".*(weight|bias)").setattr("grad_req", "write")
-    encoder.pooler.initialize(mx.init.Xavier(), ctx)
-    for kind in "weight", "bias":  # a model that was published without its pooler starts anew
-        param: gluon.Parameter = getattr(encoder.pooler, kind)
-        if base.tensors.shapes.get(f"pooler.dense.{kind}") == param.shape:
-            param.set_data(nd.array(base.tensors[f"pooler.dense.{kind}"], ctx))
+    initialize(encoder, mx.init.Zero(), ctx)
+    # The published pooler was trained for another task, if at all. This one passes its input on.
+    encoder.pooler.weight.set_data(0.25 * nd.eye(base.architecture.width, ctx=ctx))
+
+
+def fit_head(model: TextClassifier, batches: Iterable[tuple[NDArray, NDArray, NDArray]]) -> None:
+    """Start the output layer as a logistic regression on what the untouched encoder makes of texts.
+
+    A random output layer sends large and random gradients into the encoder. With few texts, those
+    undo more of the pretraining than the texts can teach (Kumar et al., 2022).
+    """
+    features, classes = [], []
+    for X, lengths, labels in batches:
+        features.append(model.encoder(X, lengths).flatten())
+        classes.append(labels)
+        features[-1].wait_to_read()
+        if sum(map(len, classes)) >= max(PROBED_TEXTS, 20 * model.num_classes):
+            break
+    H, y = nd.concat(*features, dim=0), nd.concat(*classes, dim=0)
+    centre = H.mean(axis=0, keepdims=True)
+    spread = (H - centre).square().mean().sqrt() + 1e-6
+    Z, (weight, bias) = (H - centre) / spread, trainable_arrays(model.dense)
+
+    def loss(_: None) -> tuple[NDArray, int]:
+        errors = -nd.pick(nd.log_softmax(model.dense(Z)), y).sum()
+        return errors + PENALTY * weight.square().sum(), len(y)
+
+    weight[:] = 0
+    updater = FusedAdamW([weight, bias], LinearSchedule(0.02, PROBE_STEPS + 1))
+    fit(loss, lambda: [None] * PROBE_STEPS, updater, 1)
+    weight /= spread  # so that the layer takes the features as they come
+    bias -= nd.dot(weight, centre[0])

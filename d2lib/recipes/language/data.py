@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from d2lib.data.files import STANDARD_INPUT
+from d2lib.data.overlap import unseen, unseen_text
+from d2lib.data.rows import is_json
 from d2lib.data.texts.cleaning import clean_text
 from d2lib.data.texts.corpus import split_corpus
 from d2lib.data.texts.items import items_of, split_items
@@ -21,6 +23,7 @@ from d2lib.data.tokens.vocab import Vocab
 from d2lib.recipes.language.settings import Settings
 from d2lib.runtime.console import warn
 from d2lib.runtime.errors import InputError
+from d2lib.training.runs import RunFolder
 
 LEAST_CHARACTERS = 20
 MOST_WORDS = 50_000
@@ -30,7 +33,7 @@ def read_texts(where: dict[str, Any], text: str | None) -> tuple[list[str], list
     """The texts to train on, which are `text` or those of the source, and any to hold out."""
     if text is None:
         sources = where["source"] if isinstance(where["source"], list) else [where["source"]]
-        if chats := [source for source in sources if str(source).lower().endswith(".jsonl")]:
+        if chats := [source for source in sources if is_json(source)]:
             warn(f"{chats[0]} is read as plain text. To learn its conversations, add --init MODEL.")
         texts = load_texts(sources, encoding=where["encoding"])
     else:
@@ -46,13 +49,28 @@ def read_texts(where: dict[str, Any], text: str | None) -> tuple[list[str], list
     return texts, valid_texts
 
 
+def held_out_text(
+    run: RunFolder, texts: Sequence[str], valid_texts: Sequence[str], lines: bool = False
+) -> str | None:
+    """What a user's validation files have that training has not; None if that is nothing."""
+    if not valid_texts:
+        return None
+    train, valid = joined(texts), joined(valid_texts)
+    if len(valid.strip()) < (1 if lines else 2):
+        raise InputError(f"The validation {'list' if lines else 'text'} is empty.")
+    if lines:
+        items = run.reader(unseen)(items_of(train), items_of(valid), str.casefold)
+        return END_OF_LINE.join(items) or None
+    return run.reader(unseen_text)(train, valid) or None
+
+
 def split_texts(texts: Sequence[str], valid: str | None, settings: Settings) -> TextSplit:
     """What to train on and what to hold out: `valid`, or else about a tenth of each text."""
     if settings.lines:
         items = items_of(joined(texts))
         sides = split_items(items) if valid is None else (items, items_of(valid))
         if not all(sides):
-            raise InputError(f"The {'validation ' if items else ''}list is empty.")
+            raise InputError("The list is empty.")
         train, held_out = (END_OF_LINE.join([*side, ""]) for side in sides)
         return TextSplit(train, held_out, repeated=0)
     size = sum(map(len, texts))
@@ -62,8 +80,6 @@ def split_texts(texts: Sequence[str], valid: str | None, settings: Settings) -> 
             f"at least {LEAST_CHARACTERS} tokens."
         )
     if valid is not None:
-        if len(valid.strip()) < 2:
-            raise InputError("The validation text is empty.")
         return TextSplit(joined(texts), valid, repeated=0)
     text, cut = texts[0], None
     if len(texts) > 1 or is_sorted(text):

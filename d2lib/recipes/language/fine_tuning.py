@@ -4,24 +4,32 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from typing import Any
 
 import mxnet as mx
 
 from d2lib.data.files import Source
-from d2lib.data.texts.conversations import is_json_lines, load_conversations, split_conversations
+from d2lib.data.overlap import sources_without, unseen
+from d2lib.data.texts.conversations import (
+    Record,
+    has_records,
+    questions,
+    read_records,
+    split_records,
+)
 from d2lib.data.texts.sources import NAMES, Sources
 from d2lib.metrics.losses import mean_loss
 from d2lib.metrics.perplexity import perplexity
 from d2lib.models.lora import add_lora, merge_lora
 from d2lib.optimizers.adam import FusedAdamW
 from d2lib.pretrained.source import Pretrained
-from d2lib.pretrained.tokenizer import PLAIN_TEMPLATE
-from d2lib.recipes.bases import describe_base, open_base
-from d2lib.recipes.language.data import joined, read_texts, split_texts
+from d2lib.pretrained.templates import PLAIN_TEMPLATE
+from d2lib.recipes.bases import describe_base, open_base, resumed_base
+from d2lib.recipes.language.data import held_out_text, read_texts, split_texts
 from d2lib.recipes.language.pretrained import PretrainedLanguageModel, open_language_model
 from d2lib.recipes.language.settings import Settings
-from d2lib.recipes.language.targets import Row, TargetTask, answers, windows
+from d2lib.recipes.language.targets import Row, TargetTask, answers, text_ids, windows
 from d2lib.recipes.run import (
     check_size,
     choices,
@@ -33,13 +41,16 @@ from d2lib.recipes.run import (
     train_run,
 )
 from d2lib.runtime.engine.contexts import initialize, set_seed, trainable_arrays
-from d2lib.runtime.errors import InputError, positive_number
+from d2lib.runtime.errors import InputError, positive_number, refuse_unused
 from d2lib.training.checkpoint import Checkpoint
 from d2lib.training.runs import RunFolder
 
 WARM_UP = 0.1  # of the whole training
 UPDATES, MAX_EPOCHS = 40, 8  # little data is read as often as it takes to make that many updates
 BATCH_TOKENS, LONGEST_CONVERSATION = 512, 2048
+MIXED = (
+    "Fine-tune on texts or on conversations, all in files of one kind, and validate on the same."
+)
 
 
 @dataclass(frozen=True)
@@ -79,19 +90,25 @@ def fine_tune(
             f"{name} does not apply to a pretrained model. These do: {', '.join(names)}."
         )
     chosen = choices(FineTuneSettings, {name: chosen.get(name) for name in names})
-    base = open_base(run.saved.vocabs["base"], run.folder) if run.saved else Pretrained(init or "")
+    base, num_steps = resumed_base(run, init) or Pretrained(init or ""), chosen.get("num_steps")
     where, data, (train, held_out) = _read(run, source, text, valid, encoding)
     chosen = configure(run, FineTuneSettings, chosen, where, data, NAMES)
-    vocabs: dict[str, Any] = {"base": describe_base(base, run.folder)}
-    if not isinstance(train, str) and not base.tokenizer.template:
-        vocabs["template"] = base.tokenizer.template = PLAIN_TEMPLATE
+    vocabs: dict[str, Any] = (
+        run.saved.vocabs if run.saved else {"base": describe_base(base, run.folder)}
+    )
+    if _are_conversations(train):
+        refuse_unused("on conversations, each of which is one row", num_steps=num_steps)
+        if not base.tokenizer.template:
+            vocabs["template"] = base.tokenizer.template = PLAIN_TEMPLATE
     chosen.setdefault("num_steps", min(FineTuneSettings.num_steps, base.architecture.context))
     rows, valid_rows = (_rows(part, base, chosen["num_steps"]) for part in (train, held_out))
+    if not rows:
+        raise InputError("There is too little text to fine-tune on: it needs 2 tokens or more.")
     longest = max(len(row.ids) for row in rows)
     settings = _default_settings(chosen, len(rows), longest)
 
     set_seed(settings.seed)
-    trained = _build(base, asdict(settings), run.saved.vocabs if run.saved else vocabs, ctx)
+    trained = _build(base, asdict(settings), vocabs, ctx)
     a = base.architecture
     per_token = a.num_layers * (40 * a.width + 10 * a.ffn_width + 8 * a.num_heads * longest)
     check_size(run, trained.stored, settings.batch_size * longest * (per_token + 4 * a.vocab_size))
@@ -136,38 +153,44 @@ def load_fine_tuned(folder: Source, saved: Checkpoint, ctx: mx.Context) -> Pretr
 def _read(
     run: RunFolder, source: Any, text: str | None, valid: Source | None, encoding: str | None
 ) -> tuple[dict[str, Any], list[str], Sequence[Any]]:
-    """Where the data is, all of it as texts, and its two parts: texts, or conversations."""
+    """Where the data is, all of it as texts, and its two parts: each a text, or records."""
     if source is None and text is None and not run.resumes:
-        raise InputError("Name a text, or a .jsonl file of conversations, to fine-tune on.")
+        raise InputError("Name a text, or a file of conversations, to fine-tune on.")
     where = {"source": source, "valid": valid, "encoding": encoding}
     where = find_source(run, "", NAMES, **where) if text is None else where
     files = where["source"] if isinstance(where["source"], list) else [where["source"]]
-    kinds = {is_json_lines(file) for file in [*files, where["valid"]] if file is not None}
-    if len(kinds) > 1:
-        raise InputError("Fine-tune on texts or on .jsonl conversations, and validate on the same.")
+    kinds = {run.reader(has_records)(file) for file in [*files, where["valid"]] if file is not None}
+    if len(kinds) > 1 or (text is not None and True in kinds):
+        raise InputError(MIXED)
     if kinds != {True}:
         texts, valid_texts = read_texts(where, text)
-        split = split_texts(texts, joined(valid_texts) if valid_texts else None, Settings())
+        split = split_texts(texts, held_out_text(run, texts, valid_texts), Settings())
         return where, texts + valid_texts, split[:2]
-    train, held_out = (
-        [
-            found
-            for file in part
-            if file
-            for found in load_conversations(file, encoding=where["encoding"])
-        ]
-        for part in (files, [where["valid"]])
-    )
-    data = [json.dumps(messages) for messages in train + held_out]
-    return where, data, (train, held_out) if held_out else split_conversations(train)
+    read = partial(run.reader(read_records), encoding=where["encoding"])
+    files = run.reader(sources_without)(where["valid"], files)
+    train = [record for file in files for record in read(file)]
+    held_out = read(where["valid"]) if where["valid"] else []
+    if len({type(record.content) for record in train + held_out}) > 1:
+        raise InputError(MIXED)
+    data = [json.dumps(record.content) for record in train + held_out]
+    held_out = run.reader(unseen)(train, held_out, questions)
+    return where, data, (train, held_out) if held_out else split_records(train)
 
 
-def _rows(part: Any, base: Pretrained, num_steps: int) -> list[Row]:
+def _are_conversations(part: str | list[Record]) -> bool:
+    return not isinstance(part, str) and not any(isinstance(r.content, str) for r in part[:1])
+
+
+def _rows(part: str | list[Record], base: Pretrained, num_steps: int) -> list[Row]:
     base.architecture.require_room(num_steps)
     if isinstance(part, str):
-        ids = base.tokenizer.encode(part)
-        return windows(ids, num_steps) if len(ids) > 1 else []
-    return answers(part, base.tokenizer, min(LONGEST_CONVERSATION, base.architecture.context))
+        ids = base.tokenizer.encode_long(part)
+    elif _are_conversations(part):
+        most_tokens = min(LONGEST_CONVERSATION, base.architecture.context)
+        return list(answers(part, base.tokenizer, most_tokens).values())
+    else:
+        ids = text_ids(part, base.tokenizer)
+    return windows(ids, num_steps) if len(ids) > 1 else []
 
 
 def _default_settings(chosen: dict[str, Any], num_rows: int, longest: int) -> FineTuneSettings:

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import mxnet as mx
 import numpy as np
-from mxnet import nd
+from mxnet import gluon, nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.files import Source
@@ -21,16 +22,18 @@ from d2lib.data.tokens.vocab import Vocab
 from d2lib.decoding.sampling import Sampler
 from d2lib.decoding.text import continue_text, warn_of_unseen, write
 from d2lib.metrics.perplexity import evaluate_loss, perplexity
+from d2lib.models.lora import with_lora_merged
 from d2lib.models.masking import one_row
 from d2lib.recipes.language.data import joined, saved_vocab
 from d2lib.recipes.language.networks import make_network
-from d2lib.recipes.language.own_models import OwnModel
-from d2lib.recipes.language.settings import Settings
+from d2lib.recipes.language.own_models import OwnModel, probe
+from d2lib.recipes.language.settings import OWN, Settings
 from d2lib.recipes.language.tasks import ItemTask
 from d2lib.recipes.run import Trained
 from d2lib.runtime.console import warn
 from d2lib.runtime.engine.contexts import context_of
-from d2lib.runtime.errors import InputError, whole_number
+from d2lib.runtime.errors import InputError, refuse_unused, whole_number
+from d2lib.training.checkpoint import Checkpoint
 from d2lib.training.history import History
 
 ROWS_AT_ONCE, ATTEMPTS = 256, 20
@@ -54,6 +57,15 @@ class LanguageModel(Trained):
 
     def describe_loss(self, loss: float) -> str:
         return f"perplexity {perplexity(loss):.3f}"
+
+    def blank(self) -> gluon.Block | None:
+        return None if self.settings.is_own else make_network(self.settings, len(self.vocab))
+
+    def checkpoint(self, folder: Path) -> Checkpoint:
+        saved = super().checkpoint(folder)
+        if self.settings.is_own:
+            saved.vocabs["probe"] = probe(with_lora_merged(self.model), len(self.vocab))
+        return saved
 
     def tokenize(self, text: str) -> Any:
         """The tokens of `text`."""
@@ -82,6 +94,7 @@ class LanguageModel(Trained):
         A model of a list writes one item.
         """
         options: dict[str, Any] = {"temperature": temperature, "top_k": top_k, "top_p": top_p}
+        checked_sampler(**options)
         if self.settings.lines:
             return "".join(self.sample_items(1, prefix or "", **options))
         if prefix is None:
@@ -113,7 +126,8 @@ class LanguageModel(Trained):
         if self.seen is None:
             raise InputError("This model did not learn a list. Train one with --lines.")
         count, ctx = whole_number("count", count), context_of(self.model)
-        sampler, end = Sampler(temperature, top_k, top_p, [self.vocab.unk]), self.vocab[END_OF_LINE]
+        sampler = checked_sampler(temperature, top_k, top_p, [self.vocab.unk])
+        end = self.vocab[END_OF_LINE]
         start = list(self.tokenize(compose(prefix)))
         warn_of_unseen(start, self.vocab.token_to_idx, "The prefix")
         items: list[str] = []
@@ -173,6 +187,15 @@ class LanguageModel(Trained):
         return text if self.as_written else clean_text(text)
 
 
+def checked_sampler(
+    temperature: float, top_k: int | None, top_p: float | None, banned: Sequence[int] = ()
+) -> Sampler:
+    if temperature == 0:
+        why = "without a --temperature above 0, since the likeliest token is always taken"
+        refuse_unused(why, top_k=top_k, top_p=top_p)
+    return Sampler(temperature, top_k, top_p, banned)
+
+
 def build_language_model(
     config: dict, vocabs: dict, own: OwnModel | None, ctx: mx.Context
 ) -> LanguageModel:
@@ -190,10 +213,15 @@ def build_language_model(
         )
     if own and not settings.is_own:
         raise InputError(f"This run is of the built-in {settings.model}. Leave out --model.")
+    model = own.build(settings, len(vocab), ctx) if own else make_network(settings, len(vocab))
+    if own and vocabs.get("probe"):
+        own.require_same(model, len(vocab), vocabs["probe"])
+    elif own and settings.model not in (OWN + own.name, OWN + "FUNCTION"):
+        warn(f"This run was trained with {settings.model.removeprefix(OWN)}, not {own.name}.")
     return LanguageModel(
         [],
         History(),
-        model=own.build(settings, len(vocab), ctx) if own else make_network(settings, len(vocab)),
+        model=model,
         vocab=vocab,
         vocabs=vocabs,
         settings=settings,

@@ -15,13 +15,17 @@ from pathlib import Path
 from typing import Any
 
 import mxnet as mx
+import numpy as np
 from mxnet import gluon, nd
 
+from d2lib.audits.running import reads_future
 from d2lib.recipes.language.networks import initialize_model
 from d2lib.recipes.language.settings import OWN, Settings
 from d2lib.runtime.console import listed
+from d2lib.runtime.engine.contexts import context_of
 from d2lib.runtime.engine.gluon_internals import has_values, named_parameters
 from d2lib.runtime.errors import InputError
+from d2lib.training.checkpoint import get_weights, set_weights
 
 ModelChoice = str | Callable[..., gluon.Block]  # a built-in name, FILE.py:FUNCTION, or a function
 
@@ -77,6 +81,50 @@ class OwnModel:
             raise InputError(f"For a batch of 2 x 3, {self.name}'s model gave {found}. {INTERFACE}")
         require_savable(model)
         return model
+
+    def require_causal(self, model: gluon.Block, num_steps: int) -> None:
+        """A model that reads the token that it must predict scores well, and learns nothing."""
+        with _importing_from(self.folders):
+            finding = reads_future(model, min(max(num_steps, 2), 6))
+        if finding:
+            raise InputError(
+                f"The model from {self.name} reads the future tokens that it should predict. "
+                f"{finding.detail} {finding.advice}"
+            )
+
+    def require_same(self, model: gluon.Block, vocab_size: int, saved: list[float]) -> None:
+        """Another function's network may take a run's weights, and compute something else."""
+        with _importing_from(self.folders):
+            found = probe(model, vocab_size)
+        close = 1e-3 * max(map(abs, saved))
+        if len(found) != len(saved) or not np.allclose(found, saved, rtol=0, atol=close):
+            raise InputError(
+                f"{self.name} builds another model than the one that this run was trained with: "
+                "the same weights give other logits. Name the function that it had, unchanged."
+            )
+
+
+def probe(model: gluon.Block, vocab_size: int) -> list[float]:
+    """A few logits for fixed ids and fixed weights: a fingerprint of what the network computes.
+
+    It is empty for a network that does not give the same logits twice.
+    """
+    own, rng, ctx = get_weights(model), np.random.RandomState(0), context_of(model)
+    fixed = {
+        name: rng.randn(*array.shape) * (len(array) / array.size) ** 0.5
+        if array.ndim > 1
+        else rng.uniform(0.1, 0.9, array.shape)
+        for name, array in sorted(own.items())
+    }
+    X = nd.array(np.arange(1, 7).reshape(2, 3) % vocab_size, ctx)
+    set_weights(model, fixed)
+    try:
+        first, second = (
+            model(X, model.begin_state(batch_size=2, ctx=ctx))[0][:, :4].asnumpy() for _ in range(2)
+        )
+    finally:
+        set_weights(model, own)
+    return first.ravel().tolist() if np.isfinite(first).all() and np.allclose(first, second) else []
 
 
 def own_model(choice: ModelChoice | OwnModel | None) -> OwnModel | None:

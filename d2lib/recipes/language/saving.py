@@ -13,9 +13,10 @@ from d2lib.data.tokens.tokenizers import CharacterTokenizer, WordTokenizer, toke
 from d2lib.data.tokens.vocab import Vocab
 from d2lib.models.attention import MultiHeadAttention
 from d2lib.models.gpt import GPT
+from d2lib.models.lora import with_lora_merged
 from d2lib.models.mingru import MinGRUModel
 from d2lib.models.rnn_gluon import RNNModel
-from d2lib.pretrained.files import is_pretrained
+from d2lib.pretrained.files import is_pretrained, no_model
 from d2lib.pretrained.source import Pretrained
 from d2lib.recipes.language.data import describe_vocab
 from d2lib.recipes.language.fine_tuning import load_fine_tuned
@@ -26,7 +27,7 @@ from d2lib.recipes.language.settings import OWN, Settings
 from d2lib.recipes.run import load_run
 from d2lib.runtime.engine.contexts import try_gpu
 from d2lib.runtime.engine.gluon_internals import option
-from d2lib.runtime.errors import InputError
+from d2lib.runtime.errors import InputError, refuse_unused
 from d2lib.training.checkpoint import load_checkpoint, run_kind
 from d2lib.training.history import History, TrainResult
 
@@ -41,9 +42,12 @@ def load_language_model(
     A run holds no code. For one of your own model, pass the function that builds it as `model`.
     """
     ctx, kind = ctx or try_gpu(), run_kind(folder)
-    if kind is None and is_pretrained(folder):
-        return open_language_model(Pretrained(folder), ctx)
-    if kind == PretrainedLanguageModel.kind:
+    if kind is None and not is_pretrained(folder):
+        raise no_model(folder, or_run=True)
+    if kind in (None, PretrainedLanguageModel.kind):
+        refuse_unused("on a pretrained model", model=model)
+        if kind is None:
+            return open_language_model(Pretrained(folder), ctx)
         return load_fine_tuned(folder, load_checkpoint(folder), ctx)
     saved, own = load_checkpoint(folder, LanguageModel.kind), own_model(model)
     return load_run(folder, saved, partial(build_language_model, own=own, ctx=ctx), ctx)
@@ -66,6 +70,7 @@ def save_language_model(folder: Source, model: gluon.Block | TrainResult, vocab:
     if getattr(block, "vocab_size", len(vocab)) != len(vocab):
         raise InputError(f"vocab has {len(vocab)} tokens, but the model has {block.vocab_size}.")
     require_savable(block)
+    block = with_lora_merged(block)
     tokenizer = vocab.tokenizer or tokenizer_for(vocab)
     if type(tokenizer) not in (CharacterTokenizer, WordTokenizer, BytePairEncoder):
         raise InputError(f"A run holds no code, so it cannot hold a {type(tokenizer).__name__}.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from d2lib.recipes.run import make_whole
-from d2lib.runtime.errors import InputError, fraction, one_of, positive_number
+from d2lib.runtime.errors import InputError, fraction, one_of, positive_number, refuse_unused
 from d2lib.runtime.limits import layer_count, layer_width
 
 WARM_UP = 0.03  # of the whole training
@@ -75,6 +75,19 @@ RECIPES: dict[str, tuple[float, dict[str, Any]]] = {
 }
 FOR_WORDS: dict[str, Any] = {"tie": True, "weight_decay": 0.2}
 FOR_LINES: dict[str, Any] = {"batch_size": 128, "weight_decay": 0.3}
+
+
+def check_applicable(given: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Refuse a `given` setting that a run with these `settings` would not use."""
+    model = settings.get("model", "gru")
+    if model in RECIPES and model != "gpt":
+        refuse_unused("on a model without attention", num_heads=given.get("num_heads"))
+    if model in ("gpt", "mingru") or settings.get("tie"):
+        refuse_unused("where num_hiddens is that width", embed_size=given.get("embed_size"))
+    if not settings.get("words"):
+        refuse_unused("without --words", min_freq=given.get("min_freq"))
+    if settings.get("lines") and model in RECIPES and model != "gpt":
+        refuse_unused("on a list, whose rows are its lines", num_steps=given.get("num_steps"))
 
 
 def default_settings(

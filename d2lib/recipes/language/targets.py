@@ -11,7 +11,7 @@ from mxnet import nd
 from mxnet.ndarray import NDArray
 
 from d2lib.data.batches.padding import batch_rows, padded
-from d2lib.data.texts.conversations import Messages
+from d2lib.data.texts.conversations import Record, leave_out_records
 from d2lib.metrics.losses import real_rows
 from d2lib.models.families import CausalTransformer
 from d2lib.pretrained.tokenizer import PretrainedTokenizer
@@ -25,27 +25,35 @@ class Row(NamedTuple):
     is_target: Sequence[bool]  # for each id. The first has nothing before it, and never counts
 
 
-def windows(ids: Sequence[int], num_steps: int) -> list[Row]:
+def windows(ids: Sequence[int] | np.ndarray, num_steps: int) -> list[Row]:
     """A text in rows of `num_steps` targets. Every id but the first is a target once."""
     if len(ids) < 2:
         raise InputError(f"This needs a text of at least 2 tokens, and there are {len(ids)}.")
-    array = np.array(ids, "int32")
+    array = np.asarray(ids, "int32")
     parts = (array[start : start + num_steps + 1] for start in range(0, len(ids) - 1, num_steps))
     return [Row(part, np.ones(len(part), bool)) for part in parts]  # type: ignore[arg-type]
 
 
 def answers(
-    conversations: Sequence[Messages], tokenizer: PretrainedTokenizer, most_tokens: int
-) -> list[Row]:
-    """A row for each conversation, whose targets are the assistant's answers and their ends."""
-    rows = [Row(*tokenizer.encode_conversation(messages)) for messages in conversations]
-    for messages, row in zip(conversations, rows):
-        if len(row.ids) > most_tokens:
-            raise InputError(
-                f"The conversation that ends in {messages[-1]['content'][-30:]!r} has "
-                f"{len(row.ids):,} tokens, and the limit is {most_tokens:,}. Shorten it."
-            )
-    return rows
+    records: Sequence[Record], tokenizer: PretrainedTokenizer, most_tokens: int
+) -> dict[int, Row]:
+    """A row for each conversation that fits, under its index. The targets are the answers."""
+    rows = [Row(*tokenizer.encode_conversation(record.content)) for record in records]
+    too_long = [record for record, row in zip(records, rows) if len(row.ids) > most_tokens]
+    if records and len(too_long) == len(records):
+        raise InputError(
+            f"Every conversation in {records[0].file} is over the limit of {most_tokens:,} tokens. "
+            "Shorten them."
+        )
+    leave_out_records(too_long, f"over the limit of {most_tokens:,} tokens")
+    return {i: row for i, row in enumerate(rows) if len(row.ids) <= most_tokens}
+
+
+def text_ids(records: Sequence[Record], tokenizer: PretrainedTokenizer) -> np.ndarray:
+    """The ids of texts, one after another. An end token tells the model that they are unrelated."""
+    end = np.array(tokenizer.ends[:1] or tokenizer.encode("\n\n"), "int32")
+    parts = (np.append(tokenizer.encode(record.content), end).astype("int32") for record in records)
+    return np.concatenate([end[:0], *parts])
 
 
 @dataclass

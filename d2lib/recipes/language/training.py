@@ -16,10 +16,11 @@ from d2lib.data.texts.sources import NAMES, Sources
 from d2lib.data.tokens.tokenizers import END_OF_LINE
 from d2lib.metrics.perplexity import evaluate_loss, perplexity
 from d2lib.models.ngram import KneserNey
-from d2lib.pretrained.files import is_pretrained
+from d2lib.pretrained.files import is_pretrained, no_model
 from d2lib.recipes.language.data import (
     describe_vocab,
     encode,
+    held_out_text,
     joined,
     learn_vocab,
     read_texts,
@@ -29,15 +30,21 @@ from d2lib.recipes.language.data import (
 from d2lib.recipes.language.fine_tuning import fine_tune
 from d2lib.recipes.language.model import LanguageModel, build_language_model
 from d2lib.recipes.language.networks import activations, build_updater, initialize_model, start_from
-from d2lib.recipes.language.own_models import ModelChoice, OwnModel, own_model
+from d2lib.recipes.language.own_models import ModelChoice, OwnModel, own_model, probe
 from d2lib.recipes.language.pretrained import PretrainedLanguageModel
 from d2lib.recipes.language.saving import load_language_model
-from d2lib.recipes.language.settings import ARCHITECTURE, WARM_UP, Settings, default_settings
+from d2lib.recipes.language.settings import (
+    ARCHITECTURE,
+    WARM_UP,
+    Settings,
+    check_applicable,
+    default_settings,
+)
 from d2lib.recipes.language.tasks import ItemTask, next_token_task
 from d2lib.recipes.run import check_size, choices, configure, find_source, rise_and_fall, train_run
 from d2lib.runtime.console import say
 from d2lib.runtime.engine.contexts import own_random_numbers, set_seed, try_gpu
-from d2lib.runtime.errors import InputError
+from d2lib.runtime.errors import InputError, refuse_unused
 from d2lib.training.checkpoint import is_run, run_kind
 from d2lib.training.runs import RunFolder
 
@@ -72,8 +79,8 @@ def train_language_model(
         text: The text itself, in place of a source.
         valid: A file to hold out, in place of the last tenth.
         init: Fine-tune: start from the weights of this run or `LanguageModel`, which is not
-            changed. For a pretrained model's name or folder, `source` may be conversations in a
-            `.jsonl` file, and `lora=RANK` trains only adapters.
+            changed. For a pretrained model's name or folder, `source` may be conversations, as
+            `load_conversations` reads them, and `lora=RANK` trains only adapters.
         model: "gru", "lstm", "rnn", "mingru" or "gpt"; or a function from the vocabulary's size to
             a block with `RNNModel`'s interface; or such a function as "FILE.py:FUNCTION".
         out: Save the run in this folder, after every epoch.
@@ -107,17 +114,20 @@ def train_language_model(
     own = own_model(model)
     chosen = choices(Settings, own.settings(chosen) if own else chosen | {"model": model})
     run = RunFolder(out, LanguageModel.kind, resume=resume)
-    base = None if init is None or run.saved else _base(init, own, ctx)
+    if run.saved:
+        refuse_unused("with --resume, which goes on from the run's own weights", init=init)
+    base, given = None if init is None else _base(init, own, ctx), chosen
     if base:
         chosen = _inherit(base.settings, chosen)
     elif own and not run.saved:
         chosen = own.defaults | chosen
+    check_applicable(given, (run.saved.config if run.saved else {}) | chosen)
 
     where: dict[str, Any] = {"source": source, "valid": valid, "encoding": encoding}
     where = find_source(run, "python-docs", NAMES, **where) if text is None else where
     texts, valid_texts = run.reader(read_texts)(where, text)
     chosen = configure(run, Settings, chosen, where, texts + valid_texts, NAMES)
-    held_out = joined(valid_texts) if valid_texts else None
+    held_out = held_out_text(run, texts, valid_texts, chosen.get("lines", False))
     split = run.reader(split_texts)(texts, held_out, Settings(**chosen))
     if run.saved:
         vocabs = run.saved.vocabs
@@ -142,6 +152,9 @@ def train_language_model(
     task, epoch_steps, width, validate = _task(trained, train_ids, valid_ids, ctx)
     check_size(run, trained.model, activations(settings, len(vocab), width))
     initialize_model(trained.model, ctx)
+    if own and not run.saved:
+        own.require_causal(trained.model, settings.num_steps)
+        trained.vocabs["probe"] = probe(trained.model, len(vocab))
     if base:
         start_from(base.model, trained.model)
     if (
@@ -180,7 +193,11 @@ def _starts_pretrained(init: Source | LanguageModel | None, resumed: Source | No
             "Start from a pretrained model's name or folder. `d2lib export` makes such a folder "
             "of a run that has been fine-tuned already."
         )
-    return not isinstance(init, LanguageModel) and kind is None and is_pretrained(init)
+    if isinstance(init, LanguageModel) or kind is not None:
+        return False
+    if not is_pretrained(init):
+        raise no_model(init, or_run=True)
+    return True
 
 
 def _base(init: Source | LanguageModel, own: OwnModel | None, ctx: mx.Context) -> LanguageModel:

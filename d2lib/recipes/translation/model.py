@@ -6,11 +6,12 @@ from itertools import chain, islice
 from typing import Any
 
 import mxnet as mx
+from mxnet import gluon
 
 from d2lib.data.files import Source
 from d2lib.data.pairs.batches import sentence_tokens
 from d2lib.data.pairs.files import Pair
-from d2lib.data.pairs.loading import checked_pairs, load_pairs
+from d2lib.data.pairs.loading import checked_pairs, read_pairs
 from d2lib.data.tokens.sentences import (
     TextStyle,
     cased_tokens,
@@ -27,6 +28,7 @@ from d2lib.recipes.run import (
     load_run,
 )
 from d2lib.recipes.translation.names import with_source_spellings
+from d2lib.recipes.translation.numbers import has_same_numbers, with_source_numbers
 from d2lib.recipes.translation.settings import (
     TranslatorSettings,
     make_translator,
@@ -50,12 +52,19 @@ class Translator(Trained):
     target_words: Container[str]
     valid_pairs: Sequence[Pair] = ()
     by_sentence: bool = True  # False if it has learned to translate several sentences at once
+    keeps_numbers: bool = False  # its pairs copy numbers, so a garbled one is put right
 
-    def translate(self, text: Any, *, beam_size: int = 1, length_penalty: float = 1.0) -> Any:
+    def blank(self) -> gluon.Block:
+        return make_translator(self.settings, len(self.src_vocab), len(self.tgt_vocab))
+
+    def translate(
+        self, text: Any, *, beam_size: int = 1, length_penalty: float = 1.0, first_line: int = 1
+    ) -> Any:
         """Readable text for a line, or a list of them for a list. A beam of 1 is greedy.
 
         A line of several sentences is translated one sentence at a time. Unknown words are named in
-        a warning, except for the names and numbers that reach the translation.
+        a warning, except for the names and numbers that reach the translation. So is a line whose
+        numbers do not all reach it, counted from `first_line`.
         """
         lines = [text] if isinstance(text, str) else list(text)
         words = dict.fromkeys(chain.from_iterable(map(cased_tokens, lines)))
@@ -64,6 +73,9 @@ class Translator(Trained):
         new = (word.lower() for word in words if word not in copied)
         if unknown := [word for word in dict.fromkeys(new) if word not in self.source_words]:
             warn(f"The translator does not know {listed(map(repr, unknown), 20)}.")
+        for number, (line, translation) in enumerate(zip(lines, found), start=first_line):
+            if self.keeps_numbers and not has_same_numbers(translation, line):
+                warn(f"The translation of line {number} ({line[:60]!r}) does not have its numbers.")
         return found[0] if isinstance(text, str) else found
 
     def _translate(self, lines: list[str], **search: Any) -> list[str]:
@@ -76,10 +88,15 @@ class Translator(Trained):
         if self.settings.merges:
             known = self.source_words, self.target_words
             found = (with_source_spellings(*both, *known) for both in zip(found, sentences))
-        return [
+        translations = [
             detokenize(list(chain.from_iterable(islice(found, len(part)))), self.style)
             for part in parts
         ]
+        return (
+            list(map(with_source_numbers, translations, lines))
+            if self.keeps_numbers
+            else translations
+        )
 
     def evaluate(self, pairs: Sequence[Pair], *, beam_size: int = 1) -> dict[str, Any]:
         """Lower-cased BLEU with its 95% interval; the shares of exact matches and unknown words."""
@@ -135,6 +152,7 @@ def build_translator(config: dict, vocabs: dict) -> Translator:
         style=style,
         settings=settings,
         by_sentence=vocabs["by_sentence"],
+        keeps_numbers=vocabs["keeps_numbers"],
     )
 
 
@@ -146,6 +164,12 @@ def evaluate_translator(
     ctx: mx.Context | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """`Translator.evaluate` for a saved run, on the pairs of `load_pairs(path, **options)`."""
-    pairs = load_pairs(path, **options)
-    return load_translator(folder, ctx).evaluate(pairs, beam_size=beam_size)
+    """`Translator.evaluate` for a saved run, on the pairs of `load_pairs(path, **options)`.
+
+    Unless `columns` says otherwise, it takes those that the run was trained on.
+    """
+    trained = load_translator(folder, ctx)
+    pairs, layout = read_pairs(path, **options, like=trained.layout)
+    if layout and layout.indices != [0, 1] and options.get("columns") is None:
+        warn(f"{path}: {layout.describe('sentences', 'translations')}.")
+    return trained.evaluate(pairs, beam_size=beam_size)

@@ -9,16 +9,12 @@ from typing import Any
 
 import mxnet as mx
 
+from d2lib.data.columns import Columns, Layout, checked_columns
 from d2lib.data.files import Source
+from d2lib.data.overlap import sources_without, unseen
 from d2lib.data.pairs.batches import PairBatches
 from d2lib.data.pairs.files import Pair
-from d2lib.data.pairs.loading import (
-    PAIR_SETS,
-    checked_pairs,
-    load_pairs,
-    split_pairs,
-    warn_of_overlap,
-)
+from d2lib.data.pairs.loading import PAIR_SETS, checked_pairs, read_pairs, split_pairs
 from d2lib.data.tokens.sentences import TextStyle, split_sentences, tokenize
 from d2lib.data.tokens.subwords import SubwordTokenizer
 from d2lib.data.tokens.vocab import Vocab
@@ -31,6 +27,7 @@ from d2lib.recipes.run import (
 )
 from d2lib.recipes.translation.model import Translator, build_translator
 from d2lib.recipes.translation.names import RenamingBatches
+from d2lib.recipes.translation.numbers import keeps_numbers
 from d2lib.recipes.translation.settings import (
     MERGES,
     SMALL_FILE,
@@ -40,9 +37,9 @@ from d2lib.recipes.translation.settings import (
     step_activations,
     training_loss,
 )
-from d2lib.runtime.console import say
+from d2lib.runtime.console import say, warn
 from d2lib.runtime.engine.contexts import initialize, own_random_numbers, set_seed, try_gpu
-from d2lib.runtime.errors import InputError
+from d2lib.runtime.errors import InputError, refuse_unused
 from d2lib.seq2seq import seq2seq_loss
 from d2lib.training.runs import RunFolder
 
@@ -59,7 +56,7 @@ def train_translator(
     valid: Source | Sequence[Pair] | None = None,
     encoding: str | None = None,
     header: bool | None = None,
-    columns: Sequence[int] | None = None,
+    columns: Columns | None = None,
     out: Source | None = None,
     save: bool = False,
     resume: bool = False,
@@ -84,34 +81,42 @@ def train_translator(
     """
     chosen = choices(TranslatorSettings, chosen)
     run = RunFolder(out, Translator.kind, resume=resume)
+    if ((run.saved.config if run.saved else {}) | chosen).get("merges"):
+        refuse_unused("on byte pairs, which spell any word", min_freq=chosen.get("min_freq"))
     where: dict[str, Any] = {"source": source, "target": target, "encoding": encoding}
     where["valid"] = None if isinstance(valid, list | tuple) else valid
-    layout = {"header": header, "columns": columns and [int(i) for i in columns]}
-    where |= layout
+    where |= {"header": header, "columns": checked_columns(columns)}
+    layout: Layout | None = None
     if pairs is None:
         if source is None and target is not None and not run.saved:
             raise InputError("A target file needs a source file beside it.")
         where = find_source(run, "phrasebook", PAIR_SETS, **where)
-        pairs = run.reader(load_pairs)(**{key: where[key] for key in where if key != "valid"})
+        pairs, layout = run.reader(read_pairs)(
+            **{key: where[key] for key in where if key != "valid"}
+        )
     elif source is not None or target is not None:
         raise InputError("Give a source or pairs, not both.")
     if where["valid"] is not None:
-        valid = load_pairs(where["valid"], **{k: where[k] for k in ("encoding", *layout)})
+        run.reader(sources_without)(where["valid"], [where["source"] or ""])
+        how = {key: where[key] for key in ("encoding", "header", "columns")}
+        valid = read_pairs(where["valid"], **how, like=layout)[0]
+    elif where["source"] in (None, "phrasebook") or where["target"]:
+        refuse_unused("unless the pairs are in a table", header=header, columns=columns)
     given: Any = [] if valid is None else checked_pairs(valid)  # type: ignore[arg-type]
     texts = list(chain(*checked_pairs(pairs), *given))
     if not all(isinstance(text, str) for text in texts):
         raise InputError("Each pair must be two strings: a sentence and its translation.")
     chosen = configure(run, TranslatorSettings, chosen, where, texts, PAIR_SETS)
-    if given:
+    if given := run.reader(unseen)(pairs, given, lambda pair: tuple(tokenize(pair[0]))):
         train_pairs, valid_pairs = pairs, given
-        warn_of_overlap(train_pairs, valid_pairs)
     else:
         train_pairs, valid_pairs = split_pairs(pairs, HELD_OUT, at_most=MOST_HELD_OUT)
-    # A frequency limit is for words, so whoever sets one gets words.
+    if "min_freq" in chosen and "merges" not in chosen:
+        warn("--min-freq is a limit on words, so the tokens are whole words, not byte pairs.")
     chosen.setdefault("merges", 0 if "min_freq" in chosen else MERGES)
     chosen.setdefault("min_freq", 1 if len(pairs) < SMALL_FILE else 2)
     vocabs, num_words = _learn_vocabs(train_pairs, chosen["merges"], chosen["min_freq"])
-    vocabs = run.saved.vocabs if run.saved else vocabs
+    vocabs = run.saved.vocabs if run.saved else vocabs | {"layout": layout}
     settings = default_settings(chosen, len(train_pairs), num_words)
     trained = build_translator(asdict(settings), vocabs)
     src_vocab, tgt_vocab = sides = trained.src_vocab, trained.tgt_vocab
@@ -139,6 +144,8 @@ def train_translator(
     tokens = f"{len(src_vocab):,} source and {len(tgt_vocab):,} target words"
     if settings.merges:
         tokens = f"{len(src_vocab):,} byte-pair tokens for both languages"
+    if layout and (layout.used or layout.indices != [0, 1]):
+        report(layout.describe("sentences", "translations"))
     report(f"{batches.num_pairs:,} pairs to train on, {len(valid_pairs):,} held out; {tokens}")
 
     return train_run(
@@ -164,6 +171,7 @@ def _learn_vocabs(pairs: Sequence[Pair], merges: int, min_freq: int) -> tuple[di
         "target": list(Vocab(target, min_freq, use_special_tokens=True)),
         "style": TextStyle.learn(translation for _, translation in pairs).to_dict(),
         "by_sentence": several < 0.2 * len(pairs),
+        "keeps_numbers": keeps_numbers(pairs),
     }
     num_words = len(vocabs["target"])
     if merges:

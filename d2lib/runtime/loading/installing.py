@@ -50,9 +50,13 @@ def require_mxnet() -> None:
 
 
 def installed(*names: str) -> dict[str, str]:
-    """The versions of those of the distributions `names` that this environment has."""
+    """The versions of those of the distributions `names` that this environment has.
+
+    Of several copies on the path, the first is the one that Python imports.
+    """
     importlib.invalidate_caches()
-    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+    firsts = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
+    return {name: found.version for name, found in firsts.items() if found}
 
 
 def setup(device: str | None = None) -> None:
@@ -87,14 +91,19 @@ def setup(device: str | None = None) -> None:
 
 
 def _pip(action: str, *arguments: str) -> None:
-    """Run pip on this Python. An environment that uv made has no pip, so there uv does it."""
-    if importlib.util.find_spec("pip"):
-        command = [sys.executable, "-m", "pip", action]
-        command += ["--yes" if action == "uninstall" else "--no-warn-conflicts"]
-    elif uv := shutil.which("uv"):
+    """Run pip on this Python. Where there is none, uv does the work, or else pip is added first."""
+    has_pip = importlib.util.find_spec("pip")
+    if not has_pip and (uv := shutil.which("uv")):
         command = [uv, "pip", action, "--python", sys.executable]
     else:
-        raise D2libError("This Python has no pip. Run `python -m ensurepip`, and try again.")
+        ensure = [sys.executable, "-m", "ensurepip"]
+        if not has_pip and subprocess.run(ensure, capture_output=True).returncode:
+            raise D2libError(
+                "This Python has no pip, and no ensurepip to add it. Install pip or uv, and try "
+                "again. On Debian or Ubuntu: sudo apt install python3-venv"
+            )
+        command = [sys.executable, "-m", "pip", action]
+        command += ["--yes" if action == "uninstall" else "--no-warn-conflicts"]
     result = subprocess.run(
         [*command, "--quiet", *arguments], capture_output=True, text=True, errors="replace"
     )

@@ -6,10 +6,11 @@ import platform
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import numpy as np  # before any variable is set: those are meant for MXNet's old OpenBLAS alone
 import psutil
+
+from d2lib.runtime.limits import cpu_quota
 
 applied: dict[str, str] = {}  # the variables that d2lib set while MXNet loaded
 
@@ -43,12 +44,8 @@ def usable_cores() -> int:
     cores = psutil.cpu_count(logical=False) or os.cpu_count() or 1
     if hasattr(os, "sched_getaffinity"):
         cores = min(cores, len(os.sched_getaffinity(0)))
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    if limit.exists():
-        quota, period = limit.read_text().split()
-        if quota != "max":
-            cores = min(cores, int(quota) // int(period))
-    return max(cores, 1)
+    quota = cpu_quota()
+    return max(cores if quota is None else min(cores, quota), 1)
 
 
 def threads_of_children(count: int) -> dict[str, str]:
