@@ -20,24 +20,37 @@ def are_names(cells: list[str]) -> bool:
     return all(any(map(pattern.fullmatch, cells)) for pattern in (TEXT_NAME, LABEL_NAME))
 
 
-def starts_with_header(path: Source, rows: list[Row]) -> bool:
-    """Whether the first row has the usual names, or new words where the others repeat labels."""
-    number, names = rows[0] if rows else (0, [])
-    if any(name.startswith(FASTTEXT) for name in names):
-        return False
-    below = [Counter(cells[i] for _, cells in rows[1:] if cells[i:]) for i in range(len(names))]
-    is_new = [name.casefold() not in map(str.casefold, c) for name, c in zip(names, below)]
-    if are_names(names) or any(new and LABEL_NAME.fullmatch(n) for n, new in zip(names, is_new)):
-        return True
-    repeating = [new for new, c in zip(is_new, below) if 0 < 2 * len(c) <= c.total()]
-    are_numbered = [name for name in names if name] == ["0", "1"]  # as pandas names them
-    if are_numbered or (repeating and all(repeating)):
+def find_header(path: Source, rows: list[Row]) -> int | None:
+    """The index of the row that names the columns, below any titles. None if there is none."""
+    found = None
+    for i, (_, cells) in enumerate(rows[:10]):
+        if sum(map(bool, cells)) > 1:  # a title has one cell
+            if not _is_unlike(cells, rows[i + 1 :]):
+                break
+            found = i
+    if found is not None and not any(map(LABEL_NAME.fullmatch, rows[found][1])):
+        number, names = rows[found]
         warn(
-            f"{path}: line {number} ({listed(name[:30] for name in names)}) is taken as a header. "
-            "If it is an example, pass --no-header or header=False."
+            f"{path}: line {number} ({listed(name[:30] for name in names if name)}) is taken as a "
+            "header. If it is an example, pass --no-header or header=False."
         )
+    return found
+
+
+def _is_unlike(cells: list[str], below: list[Row]) -> bool:
+    """Whether a row has new words wherever those below it repeat a few labels."""
+    if any(cell.lower().startswith(FASTTEXT) for cell in cells):
+        return False
+    if [cell for cell in cells if cell] == ["0", "1"]:  # as pandas names them
         return True
-    return False
+    repeating = []
+    for i, cell in enumerate(cells):
+        column = Counter(row[i].casefold() for _, row in below if any(row[i : i + 1]))
+        if LABEL_NAME.fullmatch(cell) and cell.casefold() not in column:
+            return True
+        if cell and 0 < 2 * len(column) <= column.total():
+            repeating.append(cell.casefold() not in column)
+    return bool(repeating) and all(repeating)
 
 
 def guess_columns(path: Source, rows: list[Row], names: list[str], trust: bool) -> list[int]:
@@ -50,7 +63,8 @@ def guess_columns(path: Source, rows: list[Row], names: list[str], trust: bool) 
     others = [i for i in range(len(names)) if i not in texts + labels and values[i]]
     if len(names) == 2:  # the text is the one with more variety, or else the longer
         by_size = sorted(others, key=lambda i: (len(values[i]), sum(map(len, values[i]))))
-        texts, labels = texts or by_size[-1:], labels or by_size[:1]
+        worded = [i for i in by_size[-1:] if not all(map(str.isdigit, values[i]))]
+        texts, labels = texts or worded, labels or by_size[:1]
     else:
         varied = [i for i in others if 2 * len(values[i]) > len(rows)]
         texts = texts or [i for i in varied if not all(map(ID.fullmatch, values[i]))]

@@ -13,7 +13,7 @@ from d2lib.data.downloads import fetch
 from d2lib.data.files import Source, read_text, require_size
 from d2lib.data.rows import Row, is_json, leave_out, read_cells, read_json, tidy, tidy_rows
 from d2lib.data.texts.cleaning import compose
-from d2lib.data.texts.label_columns import FASTTEXT, are_names, guess_columns, starts_with_header
+from d2lib.data.texts.label_columns import FASTTEXT, are_names, find_header, guess_columns
 from d2lib.data.texts.sources import TEXT_SUFFIXES, visible_files
 from d2lib.data.tokens.sentences import tokenize
 from d2lib.runtime.console import listed, warn
@@ -22,7 +22,7 @@ from d2lib.runtime.errors import InputError, refuse_unused
 Example = tuple[str, str]  # a text, and its label
 
 LABELLED_SETS = ("sst2", "sst2-dev", "sst2-test")
-LABEL_FIRST = re.compile(rf"(-?\d+|{FASTTEXT}\S+) (.+)")  # as in SST-2's files, and fastText's
+LABEL_FIRST = re.compile(rf"(-?\d+(?= )|{FASTTEXT}[^\s,;]+)[ ,;] ?(.+)")  # as SST-2 and fastText
 # What spreadsheets, pandas, R and databases write for a missing value.
 MISSING = re.compile(r"(?i)|#N/A|#[A-Z/0]+[!?]|N/A|NaN|null|<NA>|\\N")
 
@@ -161,10 +161,13 @@ def _table(
     named = [
         i for i, (_, c) in enumerate(rows[:10]) if are_names(c) or (like and like.is_header(c))
     ]
-    if named and header is not False:
-        if named[0]:
-            warn(f"{path}: left out what is above the header on line {rows[named[0]][0]}.")
-        rows, header = rows[named[0] :], True
+    top = named[0] if named else 0 if header else None
+    if header is None and not named:
+        top = find_header(path, rows)
+    header = top is not None and header is not False
+    if header and top:
+        warn(f"{path}: left out what is above the header on line {rows[top][0]}.")
+        rows = rows[top:]
     matches = [LABEL_FIRST.fullmatch(cells[0]) for _, cells in rows if len(cells) == 1]
     if 2 * sum(map(bool, matches)) > len(rows):
         for number, cells in rows:
@@ -173,10 +176,9 @@ def _table(
                     f"{path}, line {number} is not a label and a text, as the others are."
                 )
             cells[:] = match[2], match[1]
-        header = bool(header)
     names: list[str] = []
     room = 0
-    if rows and (starts_with_header(path, rows) if header is None else header):
+    if rows and header:
         names, room = rows[0][1], len(dict(written)[rows[0][0]])  # with its unnamed columns
         again = [name.casefold() for name in names]  # joined files repeat their header
         rows = [row for row in rows[1:] if list(map(str.casefold, row[1])) != again]
@@ -230,13 +232,13 @@ def _without_spills(path: Source, rows: list[Row], width: int, text: int) -> lis
 def _with_labels(path: Source, rows: list[Row], text: int, label: int, unit: str) -> list[Row]:
     """The rows that have a text and one label, which loses fastText's prefix."""
     for number, cells in rows:
-        if cells[label].startswith(FASTTEXT):
+        if cells[label].lower().startswith(FASTTEXT):
             if FASTTEXT in cells[label][1:] + cells[text]:
                 raise InputError(
                     f"{path}, {unit} {number} has more than one label. A classifier gives each "
                     "text one: keep that one."
                 )
-            cells[label] = cells[label].removeprefix(FASTTEXT)
+            cells[label] = cells[label][len(FASTTEXT) :]
     labels = {cells[label] for _, cells in rows}
     missing = set(filter(MISSING.fullmatch, labels))
     # These can be labels too: "None" among words, and "NA" among codes such as "EU".
