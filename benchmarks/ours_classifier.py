@@ -1,4 +1,4 @@
-"""d2lib's text classifiers, with their default settings."""
+"""d2lib's text classifiers, with their default settings but for the number of epochs."""
 
 import workloads
 

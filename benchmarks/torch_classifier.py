@@ -16,7 +16,9 @@ class Classifier(nn.Module):
     def __init__(self, kind, vocab_size):
         super().__init__()
         self.kind, self.embedding = kind, nn.Embedding(vocab_size, WIDTH)
-        self.dropout, self.dense = nn.Dropout(0.3), nn.Linear(WIDTH, 2)
+        self.dropout, self.dense = nn.Dropout(0.5), nn.Linear(WIDTH, 2)
+        if kind != "bag":
+            self.bag = nn.Embedding(vocab_size, WIDTH)
         if kind == "lstm":
             self.lstm = nn.LSTM(WIDTH, WIDTH // 2, batch_first=True, bidirectional=True)
         if kind == "transformer":
@@ -32,6 +34,8 @@ class Classifier(nn.Module):
             H, _ = rnn.pad_packed_sequence(self.lstm(packed)[0], True)
         if self.kind == "transformer":
             H = self.layer(H + self.positions[: X.shape[1]], src_key_padding_mask=~real)
+        if self.kind != "bag":
+            H = self.bag(X) + 0.1 * H
         return self.dense(self.dropout((H * real[..., None]).sum(1) / real.sum(1, keepdim=True)))
 
 
@@ -54,8 +58,8 @@ def training(kind):
         for _ in range(2):
             model.train()
             for X, classes in _batches(rows[cut:]):
-                X = X.masked_fill((torch.rand(X.shape) < 0.3) & (X != PAD), UNK)
-                loss = F.cross_entropy(model(X), classes)
+                X = X.masked_fill((torch.rand(X.shape) < 0.5) & (X != PAD), UNK)
+                loss = F.cross_entropy(model(X), classes, label_smoothing=0.1)
                 optimizer.zero_grad()
                 loss.backward()
                 nn.utils.clip_grad_norm_(model.parameters(), 1)

@@ -171,7 +171,8 @@ def _sized_model(length: int, horizon: int, season: int, is_counts: bool) -> tup
     ]
     # A window may take half of the training part, so that there are many different ones.
     context = int(np.clip(length // 2 - max(lags) - horizon, 2, 120))
-    distribution = "negative-binomial" if is_counts else "student-t"
-    model = DeepAR(lags=lags, context=context, distribution=distribution)
+    # Counts are mostly chance, which a wider network would learn by heart.
+    width, distribution = (8, "negative-binomial") if is_counts else (24, "student-t")
+    model = DeepAR(width, lags=lags, context=context, distribution=distribution)
     spare = max(length // 2 - model.history_length, (length - model.history_length) // 3, 1)
     return model, min(4 * horizon, spare)

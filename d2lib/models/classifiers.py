@@ -66,6 +66,22 @@ class BagEncoder(gluon.Block):
         return self.embedding(checked_ids(X, self.vocab_size, "X"))
 
 
+class ResidualEncoder(gluon.Block):
+    """A bag of words, plus a small `share` of what `encoder` makes of the words in their context.
+
+    On its own, a deep encoder learns a few thousand texts by heart. This sum starts out as a bag,
+    and the encoder's part grows where the order of the words matters.
+    """
+
+    def __init__(self, encoder: gluon.Block, vocab_size: int, width: int, share: float) -> None:
+        super().__init__()
+        self.bag, self.context, self.share = BagEncoder(vocab_size, width), encoder, share
+        self.vocab_size = self.bag.vocab_size
+
+    def forward(self, X: NDArray, valid_length: NDArray | None = None) -> NDArray:
+        return self.bag(X) + self.share * self.context(X, valid_length)
+
+
 class LSTMEncoder(Seq2SeqEncoder):
     """A `Seq2SeqEncoder` that gives only its outputs, as (batch, steps, hidden)."""
 

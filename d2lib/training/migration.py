@@ -31,7 +31,7 @@ def migrate(kind: str, config: dict, data: dict, vocabs: dict) -> None:
         config.setdefault("merges", 0)
         vocabs["by_sentence"], data["readers"] = True, 1
     if kind == "classifier" and "labels" in vocabs:
-        config |= {"patience": 0, "smoothing": 0.0, "mean_weight": 0} | config
+        config |= {"patience": 0, "smoothing": 0.0, "mean_weight": 0, "context_share": 0} | config
     if kind == "translator":
         vocabs.setdefault("keeps_numbers", False)  # its pairs are not at hand to tell
     if data.setdefault("readers", 2) == 2 and data.get("columns"):

@@ -40,6 +40,14 @@ def test_every_layout_gives_the_same_examples(name):
     assert d2lib.load_labelled(name) == EXAMPLES
 
 
+@pytest.mark.filterwarnings("ignore:.*(taken as a header|took the label)")
+@pytest.mark.parametrize(("written", "read"), [("7", "7"), ("\uff11", "1")])
+def test_a_first_example_with_a_label_of_its_own_is_no_second_header(written, read):
+    rows = [f"This is text {i}.,{i % 2 if i else written}" for i in range(12)]
+    Path("a.csv").write_text("\n".join(["v1,v2", *rows]), "utf-8")
+    assert d2lib.load_labelled("a.csv")[0] == ("This is text 0.", read)
+
+
 def test_labels_that_differ_in_case_are_one():
     Path("a.tsv").write_text("win cash\tspam\nfree pills\tspam\nact now\tSpam\nsee you\tham\n")
     with pytest.warns(UserWarning, match="Spam as spam"):

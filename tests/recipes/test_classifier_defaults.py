@@ -28,7 +28,20 @@ def topics(labels, each, seed=0):
 def test_it_is_as_good_as_its_baseline_on_many_labels_and_on_few_texts(model, labels, each):
     trained = d2lib.train_classifier(examples=topics(labels, each), model=model)
     scores = trained.evaluate(topics(labels, 30, seed=1))
-    assert scores["accuracy"] >= scores["naive_bayes"] - 0.02 and trained.history.epochs < 100
+    assert scores["accuracy"] >= scores["naive_bayes"] - 0.02 and trained.model is trained.network
+
+
+@pytest.mark.parametrize("model", ["lstm", "transformer"])
+def test_the_deep_models_learn_what_only_the_order_tells(model):
+    def examples(seed):
+        pairs = [random.Random(seed + i).sample(["good", "bad"], 2) for i in range(1000)]
+        fillers = [text for text, _ in topics(10, 100, seed)]
+        return [(f"not {a} but {b} {rest}", b) for (a, b), rest in zip(pairs, fillers)]
+
+    trained = d2lib.train_classifier(examples=examples(0), model=model)
+    scores = trained.evaluate(examples(1000))
+    assert scores["naive_bayes"] < 0.6 and scores["accuracy"] > 0.95
+    assert trained.history.epochs < trained.settings.epochs
 
 
 def test_the_rate_shrinks_and_then_training_ends_when_the_loss_stops_falling():

@@ -25,7 +25,9 @@ def find_header(path: Source, rows: list[Row]) -> int | None:
     found = None
     for i, (_, cells) in enumerate(rows[:10]):
         if sum(map(bool, cells)) > 1:  # a title has one cell
-            if not _is_unlike(cells, rows[i + 1 :]):
+            # Below one header, a sentence with a rare label is an example, not a second header.
+            is_prose = found is not None and any(len(cell.split()) > 2 for cell in cells)
+            if is_prose or not _is_unlike(cells, rows[i + 1 :]):
                 break
             found = i
     if found is not None and not any(map(LABEL_NAME.fullmatch, rows[found][1])):

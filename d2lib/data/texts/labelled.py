@@ -3,6 +3,7 @@
 import math
 import random
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -114,7 +115,7 @@ def split_examples(
 
 def label_key(label: str) -> str:
     """What two spellings of one label share, as Spam and spam do, or 1 and 1.0."""
-    return _without_decimals(label).casefold()
+    return _without_decimals(unicodedata.normalize("NFKC", label)).casefold()
 
 
 def _without_decimals(label: str) -> str:

@@ -16,7 +16,7 @@ from d2lib.runtime.engine.contexts import initialize, trainable_arrays
 from d2lib.runtime.errors import InputError
 from d2lib.training.loop import fit
 
-PROBED_TEXTS, PROBE_STEPS, PENALTY = 1000, 150, 5.0
+PROBED_TEXTS, PROBE_STEPS = 1000, 150
 
 
 def settings_for(base: Pretrained, chosen: dict[str, Any]) -> dict[str, Any]:
@@ -65,9 +65,12 @@ def fit_head(model: TextClassifier, batches: Iterable[tuple[NDArray, NDArray, ND
     spread = (H - centre).square().mean().sqrt() + 1e-6
     Z, (weight, bias) = (H - centre) / spread, trainable_arrays(model.dense)
 
+    # Large weights make the fine-tuning unsteady, and a few labels do not need them.
+    penalty = max(2000 / model.num_classes**2, 5)
+
     def loss(_: None) -> tuple[NDArray, int]:
         errors = -nd.pick(nd.log_softmax(model.dense(Z)), y).sum()
-        return errors + PENALTY * weight.square().sum(), len(y)
+        return errors + penalty * weight.square().sum(), len(y)
 
     weight[:] = 0
     updater = FusedAdamW([weight, bias], LinearSchedule(0.02, PROBE_STEPS + 1))

@@ -91,8 +91,8 @@ def fit_classifier(
 
     epoch_steps = math.ceil(len(batches.rows) / settings.batch_size)
     past = run.saved.history.valid_losses if run.saved else []
-    least_gain = 0.02 if trained.base else 0.002  # a BERT's epoch costs far more
-    plateau = Plateau(settings.lr, epoch_steps, settings.patience, least_gain, past)
+    least_gain, grace = (0.02, 0) if trained.base else (0.002, 500)  # a BERT's epoch costs far more
+    plateau = Plateau(settings.lr, epoch_steps, settings.patience, least_gain, past, grace)
     fixed = rise_and_fall(settings.lr, settings.epochs * epoch_steps + 1, WARM_UP)
     with threads_for(size_of(model), sum(map(len, batches.rows)) / epoch_steps, batches.ctx):
         train_run(
@@ -119,9 +119,9 @@ def fit_classifier(
 
 
 def _loses_to_baseline(trained: Classifier, held_out: Batches) -> bool:
-    """By over two points of accuracy, and by more than the standard error of that difference."""
+    """By over a point of accuracy, and by more than the standard error of that difference."""
     texts = [text for text, _ in trained.valid_examples]
     guesses = predict(trained.model, held_out.rows), trained.baseline_probabilities(texts)
     ours, theirs = (np.equal(found.argmax(axis=1), held_out.classes) * 1 for found in guesses)
     gap, disagreements = (theirs - ours).sum(), (theirs != ours).sum()
-    return bool(gap > max(0.02 * len(texts), math.sqrt(disagreements)))
+    return bool(gap > max(0.01 * len(texts), math.sqrt(disagreements)))

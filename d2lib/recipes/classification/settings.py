@@ -6,7 +6,7 @@ from typing import Any
 import mxnet as mx
 from mxnet import gluon
 
-from d2lib.models.classifiers import BagEncoder, LSTMEncoder, TextClassifier
+from d2lib.models.classifiers import BagEncoder, LSTMEncoder, ResidualEncoder, TextClassifier
 from d2lib.models.families import BERT, PooledBERT
 from d2lib.models.transformer import TransformerEncoder
 from d2lib.pretrained.source import Pretrained
@@ -20,14 +20,14 @@ MAX_EPOCHS = 100
 
 # Where each model differs from the defaults below. "pretrained" is the one that `init` names.
 MODELS: dict[str, dict[str, Any]] = {
-    "bag": {},
-    "lstm": {"lr": 8e-3},
-    "transformer": {"lr": 1e-3, "dropout": 0.1},
+    "bag": {"lr": 5e-3},
+    "lstm": {"context_share": 0.1},
+    "transformer": {"context_share": 0.03},
     "pretrained": {"lr": 1e-4, "dropout": 0.0, "word_dropout": 0.0, "smoothing": 0.0}
     | {"mean_weight": 10},
 }
 # Embeddings start small, so that a rare word says little until it has been learned.
-EMBEDDING_SCALES = {"lstm": 0.04, "transformer": 0.005}
+EMBEDDING_SCALES = {"lstm": 0.04, "transformer": 0.02}
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,14 @@ class ClassifierSettings:
     seed: int = 0
     num_hiddens: int = 64
     num_layers: int = 1
-    dropout: float = 0.3
-    word_dropout: float = 0.3  # the share of the words that training reads as <unk>
+    dropout: float = 0.5
+    word_dropout: float = 0.5  # the share of the words that training reads as <unk>
     batch_size: int = 32
-    lr: float = 6e-3
+    lr: float = 4e-3
     smoothing: float = 0.1  # the share of a label's probability that is spread over all labels
     max_len: int = 256
     mean_weight: float = 0  # of a `PooledBERT`
+    context_share: float = 0  # of a `ResidualEncoder`; with 0, the encoder has no bag beside it
 
     def __post_init__(self) -> None:
         one_of("model", self.model, MODELS)
@@ -93,4 +94,6 @@ def make_classifier(
     if settings.model in EMBEDDING_SCALES:
         embedding = getattr(encoder, "stack", encoder).embedding
         embedding.weight.init = mx.init.Normal(EMBEDDING_SCALES[settings.model])
+    if settings.context_share:
+        encoder = ResidualEncoder(encoder, vocab_size, width, settings.context_share)
     return TextClassifier(encoder, width, num_classes, dropout)

@@ -20,6 +20,7 @@ class Plateau:
     patience: int  # epochs without progress
     least_gain: float  # nats; a smaller fall of the held-out loss is no progress
     valid_losses: list[float]
+    grace: int = 0  # updates; a network may need some before its loss starts to fall at all
 
     def __call__(self, step: int) -> float:
         # The rate falls within each epoch, so that the weights have settled when they are scored.
@@ -34,4 +35,5 @@ class Plateau:
     def _stalls(self) -> list[bool]:
         """For each epoch, whether it failed to beat all those before it."""
         bests = accumulate(self.valid_losses, min, initial=math.inf)
-        return [loss > best - self.least_gain for loss, best in zip(self.valid_losses, bests)]
+        stalls = [loss > best - self.least_gain for loss, best in zip(self.valid_losses, bests)]
+        return stalls[self.grace // self.epoch_steps :]
