@@ -18,7 +18,7 @@ from dataclasses import replace
 from math import inf, nan
 
 from d2lib.exercises.exercise import Recorded
-from d2lib.exercises.values import Raised
+from d2lib.exercises.values import Raised, Single
 
 RECORDED = {recorded!r}
 EXERCISES = [replace(exercise, **RECORDED[exercise.name]) for exercise in EXERCISES]

@@ -5,18 +5,22 @@ import inspect
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import mxnet as mx
 
-from d2lib.exercises.diagnosis import recognise
+from d2lib.exercises.diagnosis import advice_on, misplaced_parameters, recognise
 from d2lib.exercises.exercise import Exercise, Function, Goal, Recorded, WrongAnswer
 from d2lib.exercises.finding import find_exercise
-from d2lib.exercises.reporting import cause_of, describe, explain, last_own_line
+from d2lib.exercises.habits import habit_behind
+from d2lib.exercises.reporting import crash_lines, describe, explain, last_own_line
 from d2lib.exercises.statuses import BORROWED, FAILED, NO_MARK, NOT_ATTEMPTED, PASSED
+from d2lib.exercises.steps import earlier_steps, find_step, with_reference
 from d2lib.exercises.values import Raised, agree
-from d2lib.exercises.watching import LEARNER, Calls, author_of, functions_in, unwrapped, watch
+from d2lib.exercises.watching import LEARNER, Calls, author_of, unwrapped, watch
+from d2lib.runtime.console import listed
 from d2lib.runtime.engine.contexts import own_random_numbers, set_seed
 from d2lib.runtime.errors import InputError
 from d2lib.runtime.loading.numpy_mode import refuse_numpy_mode
@@ -47,6 +51,7 @@ listeners: list[Callable[[Function, Verdict], None]] = []
 seeds = [0]
 
 _borrowed: set[str] = set()
+_checked: list[str] = []
 _failing: dict[str, Function] = {}  # the answers whose last check failed
 
 
@@ -67,6 +72,7 @@ def check(name: str, answer: Function) -> Verdict:
     if not callable(answer):
         raise InputError(f'Pass the function itself, without calling it: check("{name}", answer).')
     _failing.pop(name, None)
+    _checked.append(name)
     with _notebook_context(sys._getframe(1).f_globals):  # noqa: SLF001
         verdict = judge(exercise, answer, seeds)
     if verdict.status == FAILED:
@@ -81,16 +87,17 @@ def check(name: str, answer: Function) -> Verdict:
     return verdict
 
 
-def borrow(name: str) -> Function:
+def borrow(name: str | Function) -> Function:
     """The reference solution of a project's step, to go on with when you are stuck.
 
-    Assign it to the stub's name, above the `check`. The step then counts as borrowed, not passed.
+    `name` is the step's name in `check`, or the stub's own. Assign the result to the stub's name,
+    above the `check`. The step then counts as borrowed, not passed.
     """
-    solution = find_exercise(name).solution
-    if isinstance(solution, Recorded):
+    exercise = find_step(getattr(name, "__name__", str(name)), _checked)
+    if isinstance(exercise.solution, Recorded):
         raise InputError(f"{name} was handed out without its solution, so it cannot be borrowed.")
-    _borrowed.add(name)
-    return solution
+    _borrowed.add(exercise.name)
+    return exercise.solution
 
 
 def is_own_work(answer: Function) -> bool:
@@ -115,11 +122,41 @@ def judge(exercise: Exercise | Goal, answer: Function, seeds: Sequence[int] = (0
     if calls.forbidden:
         mistake = f"Your answer calls {calls.forbidden}. Write that part yourself."
         return Verdict(name, FAILED, f"{name}: failed. {mistake}", mistake)
-    for other, part in _failing.items() if verdict.status == FAILED else ():
-        if part is not answer and any(f.__code__ in calls.own for f in functions_in(part)):
-            advice = f"It uses your answer to {other}, which has not passed. Start there."
-            return replace(verdict, report=f"{verdict.report}\n{advice}")
-    return verdict
+    if verdict.status != FAILED:
+        return verdict
+    return _blame_earlier(exercise, answer, seeds, calls, verdict)
+
+
+def _blame_earlier(
+    exercise: Exercise | Goal, answer: Function, seeds: Sequence[int], calls: Calls, found: Verdict
+) -> Verdict:
+    """A step may be right, and fail through another of the learner's answers that it calls."""
+    used = earlier_steps(exercise, answer, calls.own, _failing)
+    wrong = {name: part for name, part in used.items() if _fails_alone(name, part, seeds, used)}
+    if not wrong:
+        return found
+    if isinstance(exercise, Exercise):  # a goal takes too long to try again
+        with with_reference(answer, wrong):
+            if _judge_cases(exercise, answer, seeds)[0]:
+                mistake = (
+                    f"This step is right, and fails only through your answer to {listed(wrong)}. "
+                    "Mend that one, or borrow it."
+                )
+                return Verdict(
+                    exercise.name, FAILED, f"{exercise.name}: failed. {mistake}", mistake
+                )
+    advice = f"It uses your answer to {listed(wrong)}, which has not passed. Start there."
+    headline, *rest = found.report.split("\n")
+    return replace(found, report="\n".join([headline, advice, *rest]), mistake=advice)
+
+
+def _fails_alone(
+    name: str, part: Function, seeds: Sequence[int], used: dict[str, Function]
+) -> bool:
+    """Whether `part` fails its own check, even with the reference for the other `used` steps."""
+    exercise = find_exercise(name)
+    with with_reference(part, {other: used[other] for other in used if other != name}):
+        return isinstance(exercise, Exercise) and not _judge_cases(exercise, part, seeds)[0]
 
 
 def _judge_cases(
@@ -128,7 +165,8 @@ def _judge_cases(
     name = exercise.name
     with watch(exercise) as calls:
         actual = exercise.results_of(answer, seeds)
-    expected = exercise.results_of(exercise.solution, seeds)
+    with watch(exercise) if calls.lookalikes else nullcontext(Calls()) as usual:
+        expected = exercise.results_of(exercise.solution, seeds)
     if all(isinstance(result, Raised) for result in expected):  # then any broken answer would agree
         raise InputError(f"The solution of {name} itself {describe(expected[0])}")
     pairs = enumerate(zip(expected, actual))
@@ -139,13 +177,41 @@ def _judge_cases(
     if all(_is_unwritten(actual[i]) for i in wrong):
         return _not_attempted(name, actual[first]), calls
 
-    mistake = recognise(exercise, answer)
-    lines = [f"{name}: failed {len(wrong)} of {len(expected)} cases."]
+    result, headline = actual[first], f"{name}: failed {len(wrong)} of {len(expected)} cases."
+    habit = habit_behind(result) if isinstance(result, Raised) else None
+    is_about_names = habit and isinstance(result.error, AttributeError | TypeError)
+    mistake = (
+        recognise(exercise, answer)
+        or (None if is_about_names else _lookalike(calls, usual))  # it spoils the later shapes
+        or habit
+        or misplaced_parameters(expected[first], result)
+    )
+    details = explain(exercise, exercise.fresh_cases(seeds)[first], expected[first], result)
+    return _failure(name, headline, result, mistake, details), calls
+
+
+def _lookalike(calls: Calls, usual: Calls) -> str | None:
+    """A learner's call that means something else in MXNet, unless the solution has it too."""
+    own = (advice for advice, caller in calls.lookalikes.items() if caller == LEARNER)
+    return next((advice for advice in own if advice not in usual.lookalikes), None)
+
+
+def _failure(
+    name: str, headline: str, result: Any, mistake: str | None, details: Sequence[str] = ()
+) -> Verdict:
+    """The error and its cause come first, where the learner will read them."""
+    lines, error = [headline], None
+    if isinstance(result, Raised) and isinstance(result.error, WrongAnswer):
+        lines.append(result.reason)
+    elif isinstance(result, Raised):
+        lines, error = lines + crash_lines(result), describe(result)
     if mistake:
         lines.append(f"Likely mistake: {mistake}")
-    lines += explain(exercise, exercise.fresh_cases(seeds)[first], expected[first], actual[first])
-    error = describe(actual[first]) if isinstance(actual[first], Raised) else None
-    return Verdict(name, FAILED, "\n".join(lines), mistake, error), calls
+    elif error and (advice := advice_on(result)):
+        lines.append(advice)
+    elif isinstance(result, Raised) and not error:
+        mistake = result.reason
+    return Verdict(name, FAILED, "\n".join([*lines, *details]), mistake, error)
 
 
 @own_random_numbers()
@@ -161,8 +227,7 @@ def _judge_goal(goal: Goal, answer: Function) -> tuple[Verdict, Calls]:
             raised = Raised.of(error)
             if _is_unwritten(raised):
                 return _not_attempted(name, raised), calls
-            lines = [f"{name}: failed. Your answer {describe(raised)}", *cause_of(raised)]
-            return Verdict(name, FAILED, "\n".join(lines), error=describe(raised)), calls
+            return _failure(name, f"{name}: failed.", raised, habit_behind(raised)), calls
     reached = figure >= goal.target if goal.higher_is_better else figure <= goal.target
     status, bound = PASSED if reached else FAILED, "least" if goal.higher_is_better else "most"
     figures = (

@@ -4,7 +4,9 @@ import re
 from typing import Any
 
 from d2lib.exercises.exercise import SEEDS, Exercise, Function
+from d2lib.exercises.gradients import SHAPES
 from d2lib.exercises.values import Raised, agree, is_usable
+from d2lib.runtime.console import listed
 
 NO_GRADIENT = (
     "Call x.attach_grad() before `with autograd.record():`. An update such as `x = x - ...` makes "
@@ -14,7 +16,7 @@ NO_GRADIENT = (
 ADVICE = {
     r"are not supported when recording|already in a computational graph": (
         "An array was changed in place inside `with autograd.record():`. Record only the forward "
-        "pass, and update after the block has ended."
+        "pass, and update after the block has ended. Inside it, write x = x + y for x += y."
     ),
     r"no inputs in computation graph that require grad": (
         f"Nothing that was recorded has a gradient attached. {NO_GRADIENT}"
@@ -27,7 +29,7 @@ ADVICE = {
         "One operand is None. `.grad` is None for an array without attach_grad(), and so is the "
         "result of a function without `return`."
     ),
-    r"numpy.ndarray'> not supported|must have NDArray type": (
+    r"numpy.ndarray'> not supported|must have NDArray type, but got \[[^<]*$": (
         "MXNet's operators take only its own arrays. Convert with nd.array(...)."
     ),
     r"truth value of an NDArray": (
@@ -47,6 +49,22 @@ def advice_on(result: Raised) -> str:
     """What an error means in plain words, or "" if it is not one of the usual ones."""
     text = str(result.error)
     return next((advice for pattern, advice in ADVICE.items() if re.search(pattern, text)), "")
+
+
+def misplaced_parameters(expected: Any, actual: Any) -> str | None:
+    """What is wrong with a block whose parameters have other names than the solution's."""
+    if not all(isinstance(parts, dict) and SHAPES in parts for parts in (expected, actual)):
+        return None
+    missing = [name for name in expected[SHAPES] if name not in actual[SHAPES]]
+    extra = [name for name in actual[SHAPES] if name not in expected[SHAPES]]
+    if extra and not missing and all(name.endswith("bias") for name in extra):
+        return f"Your block should not have {listed(extra)}. Pass use_bias=False to nn.Dense."
+    if missing and not extra and not any(name.endswith("bias") for name in missing):
+        return (
+            f"Gluon does not find {listed(missing)} in your block. A plain array, or a layer in a "
+            'plain list, is not trained. Use self.params.get("name", shape=...) or nn.Sequential.'
+        )
+    return None
 
 
 def recognise(exercise: Exercise, answer: Function) -> str | None:

@@ -11,6 +11,8 @@ from mxnet.ndarray import NDArray
 from d2lib.exercises.exercise import Function, WrongAnswer, normal
 from d2lib.runtime.engine.gluon_internals import named_parameters
 
+SHAPES = "the parameters and their shapes"
+
 
 def with_gradients(function: Function, *arguments: Any, of: Sequence[int] = (0,)) -> dict[str, Any]:
     """The output of `function(*arguments)`, and its gradients for the arguments at `of`."""
@@ -66,5 +68,5 @@ def run_block(
     block = build_block(make, sizes, *inputs)
     params = {n: p for n, p in sorted(named_parameters(block).items()) if p.grad_req != "null"}
     shapes = {name: param.shape for name, param in params.items()}
-    results = {"the parameters and their shapes": shapes} | with_gradients(block, *inputs, of=of)
+    results = {SHAPES: shapes} | with_gradients(block, *inputs, of=of)
     return results | {f"the gradient for {name}": param.grad() for name, param in params.items()}

@@ -8,6 +8,7 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
+from mxnet import MXNetError
 from mxnet.ndarray import NDArray
 
 LONGEST_TEXT = 600  # characters of one printed value
@@ -23,11 +24,20 @@ class Raised:
 
     @classmethod
     def of(cls, error: BaseException) -> "Raised":
-        # MXNet puts a C++ stack trace first and the reason last.
-        reason = str(error).strip().rpartition("\n")[2].removeprefix("MXNetError: ")
+        reason = str(error).strip()
+        if isinstance(error, MXNetError):  # between a C++ stack trace and the operator's manual
+            reason = reason.rpartition("MXNetError: ")[2].partition(", Possible Arguments")[0]
+        reason = " ".join(reason.split())[:LONGEST_TEXT]
         # Of autograd's long lectures, one sentence is enough: the report adds its own advice.
         reason = re.sub(r"^Check failed: !?AGInfo.*?\): (.*?\.) .*", r"\1", reason)
         return cls(type(error).__name__, reason, error)
+
+
+class Single(list):
+    """The content of an array of shape (1,). MXNet's sums have it, so it is as good as a number."""
+
+    def __repr__(self) -> str:
+        return f"Single({list(self)})"
 
 
 def content(value: Any) -> Any:
@@ -36,13 +46,13 @@ def content(value: Any) -> Any:
     Reading an array also brings out any error that MXNet has deferred.
     """
     if isinstance(value, NDArray):
-        return value.asnumpy().tolist()
+        value = value.asnumpy()
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return Single(value.tolist()) if value.shape == (1,) else value.tolist()
     if isinstance(value, Mapping):
         return {key: content(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | Iterator):
-        return [content(item) for item in value]
+        return (Single if isinstance(value, Single) else list)(map(content, value))
     return set(value) if isinstance(value, Set) else value
 
 
@@ -72,8 +82,7 @@ def _close(expected: Any, actual: Any, rtol: float, atol: float) -> bool:
 
 
 def _scalar(value: Any) -> Any:
-    """MXNet's sums and norms have shape (1,), which is as good as a number."""
-    return value[0] if isinstance(value, list) and len(value) == 1 else value
+    return value[0] if isinstance(value, Single) else value
 
 
 def is_usable(result: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from d2lib.exercises.exercise import Exercise, Function, Goal
 from d2lib.exercises.finding import all_exercises
+from d2lib.exercises.lookalikes import LOOKALIKES, lookalike_in
 
 LIBRARIES = {"d2lib", "mxnet", "numpy", "scipy", "sacrebleu", "safetensors", "tokenizers", "torch"}
 LEARNER, LIBRARY, CHECK = "learner", "library", "check"
@@ -61,13 +62,14 @@ class Calls:
 
     own: set[CodeType] = field(default_factory=set)
     forbidden: str = ""
+    lookalikes: dict[str, str] = field(default_factory=dict)  # the advice, and whose call it was
 
 
-def _is_called_by_learner(frame: FrameType | None) -> bool:
-    """Directly or through a library, but not through a function that the check handed in."""
+def _caller_of(frame: FrameType | None) -> str:
+    """The author of the nearest code above `frame` that is not a library's."""
     while frame and (frame := frame.f_back) and author_of_frame(frame) == LIBRARY:
         pass
-    return frame is not None and author_of_frame(frame) == LEARNER
+    return author_of_frame(frame) if frame else LIBRARY
 
 
 def _forbidden_name(frame: FrameType, forbidden: set[str]) -> str:
@@ -92,12 +94,15 @@ def watch(exercise: Exercise | Goal) -> Iterator[Calls]:
         module = frame.f_globals.get("__name__") or ""
         author = authors.get(module) or authors.setdefault(module, author_of(module))
         name = _forbidden_name(frame, forbidden) if author == LIBRARY and forbidden else ""
+        is_suspect = author == LIBRARY and frame.f_code.co_name in LOOKALIKES
+        if is_suspect and (advice := lookalike_in(frame)):
+            calls.lookalikes[advice] = _caller_of(frame)
         if author == LEARNER:
             calls.own.add(frame.f_code)
         elif (name or frame.f_code in stored) and not calls.forbidden:  # noqa: SIM102
             # A generator that the learner only passes on runs later, when the check reads it.
             is_passed_on = not name and frame.f_code.co_flags & inspect.CO_GENERATOR and calls.own
-            if is_passed_on or _is_called_by_learner(frame):
+            if is_passed_on or _caller_of(frame) == LEARNER:
                 own_name = f"`{name or frame.f_code.co_name}`"
                 calls.forbidden = own_name if author == LIBRARY else "the stored solution"
 

@@ -97,6 +97,11 @@ def run_generation(
     written = content(function(model, prompt, num_tokens, temperature, np.random.default_rng(seed)))
     if not isinstance(written, list):
         raise WrongAnswer(f"Return a list of ids. You returned {written!r:.80}.")
+    if any(isinstance(token, float | list) for token in written):  # no list could be indexed by it
+        raise WrongAnswer(
+            "Return the ids as Python's whole numbers. MXNet's argmax gives an array of floats, so "
+            "write int(x.asscalar())."
+        )
     parts = {"the number of ids returned": len(written), "prompt afterwards": prompt}
     # In the order of events, so that the first difference is the cause. A last call whose logits
     # are never used does no harm, and is left out.

@@ -83,6 +83,12 @@ EXERCISES = [
             "Of equally common pairs you took the largest. Take the smallest.": variant(
                 learn_merges, "best = min(", "best = max("
             ),
+            "Of equally common pairs you took the one seen first, as most_common and max do. Take "
+            "the smallest.": variant(
+                learn_merges,
+                "min(pair for pair, count in counts.items() if count == most)",
+                "next(p for ids in spelling.values() for p in pairwise(ids) if counts[p] == most)",
+            ),
             "You merged pairs that occur only once. Stop when no pair occurs twice.": variant(
                 learn_merges, "most < 2", "most < 1"
             ),
@@ -110,6 +116,9 @@ EXERCISES = [
             ),
             "decode fails on bytes that are not valid UTF-8, which a model may well write. Pass "
             'errors="replace".': variant(Tokenizer, 'errors="replace"', ""),
+            "bytes(i) is i bytes of zero. The single byte i is bytes([i]).": variant(
+                Tokenizer, "bytes([byte])", "bytes(byte)"
+            ),
             'decode drops the bytes that are not valid UTF-8. Pass errors="replace".': variant(
                 Tokenizer, '"replace"', '"ignore"'
             ),
