@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import as_completed
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -24,7 +24,7 @@ from d2lib.book.chapters import (
     select_chapters,
     title_of,
 )
-from d2lib.book.execution import NotebookError, execute, kill_kernels
+from d2lib.book.execution import NotebookError, execute, kernel_pool
 from d2lib.book.notebooks import read_notebook
 from d2lib.book.pages import write_pages
 from d2lib.book.publishing import check_destination, publish
@@ -87,9 +87,10 @@ def build_book(
         # A chapter that runs alone may have all the threads.
         threads = threads_of_children(1) if min(jobs, len(set(chosen) - cached)) > 1 else {}
         run = partial(run_chapter, cache=cache, seconds=seconds, report=report, files=files)
-        _side_by_side(
-            [partial(run, p.stem, notebooks[p], environment=threads) for p in chosen], jobs
-        )
+        with kernel_pool(jobs) as submit:
+            tasks = [partial(run, p.stem, notebooks[p], environment=threads) for p in chosen]
+            for future in as_completed(map(submit, tasks)):
+                future.result()
 
         source = work / "source"
         shutil.rmtree(source, ignore_errors=True)
@@ -103,19 +104,6 @@ def build_book(
             raise D2libError(f"Sphinx gave {len(warnings)} lines of warnings, shown above.")
         publish(work / "html", out)
     return out / "index.html"
-
-
-def _side_by_side(tasks: Sequence[Callable[[], None]], jobs: int) -> None:
-    """The first error, or Ctrl-C, ends them all."""
-    with ThreadPoolExecutor(jobs) as pool:
-        futures = [pool.submit(task) for task in tasks]
-        try:
-            for future in as_completed(futures):
-                future.result()
-        finally:
-            under_way = [future for future in futures if not future.cancel()]
-            while wait(under_way, timeout=0.1).not_done:  # a kernel may be only just starting
-                kill_kernels()
 
 
 def run_chapter(

@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbconvert.preprocessors import ExecutePreprocessor
 from nbformat import NotebookNode
 
+from d2lib.book.stopwatch import Stopwatch
 from d2lib.data.downloads import DownloadError
 from d2lib.runtime.errors import D2libError
 from d2lib.runtime.loading.installing import require_mxnet
@@ -43,13 +46,17 @@ def execute(
     files: Mapping[str, Path] | None = None,
     grading: bool = False,
     environment: Mapping[str, str] | None = None,
+    deadline: float = math.inf,
 ) -> None:
     """Run `notebook` and fill in its outputs, or raise `NotebookError`.
 
     Its folder is new, and holds only copies of `files`. The limit is for all cells together, and a
-    cell may have its own as `metadata.seconds`. With `grading`, a cell's error does not stop the
-    run, and is kept as its `metadata.error`. Outputs are dropped, as an endless loop would fill
-    the memory.
+    cell may have its own as `metadata.seconds`. Waiting for a core counts against neither, but
+    only against the `deadline`, a time of `time.monotonic`.
+
+    With `grading`, a cell's error does not stop the run, and is kept as its `metadata.error`.
+    Outputs are dropped, as an endless loop would fill the memory. The time that was used is the
+    notebook's `metadata.used`.
 
     After a failed download, the cells tagged `download` get a `metadata.skipped`, and do not run.
     """
@@ -59,32 +66,52 @@ def execute(
         for name, path in (files or {}).items():
             Path(scratch, "work", name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, Path(scratch, "work", name))
-        _Executor(Path(scratch), seconds, grading, environment or {}).preprocess(notebook)
+        _Executor(Path(scratch), seconds, deadline, grading, environment or {}).preprocess(notebook)
 
 
 _kernels: set[Callable[[], None]] = set()  # for each that is running, the function that kills it
 
 
-def kill_kernels() -> None:
-    """Ctrl-C reaches only the main thread, and other threads would wait for their notebooks."""
-    for kill in list(_kernels):
-        kill()
+@contextlib.contextmanager
+def kernel_pool(jobs: int) -> Iterator[Callable[[Callable[[], Any]], Future]]:
+    """Yields `submit(task)`, for tasks that run notebooks. An error, or Ctrl-C, ends them all."""
+    futures: list[Future] = []
+
+    def submit(task: Callable[[], Any]) -> Future:
+        futures.append(pool.submit(task))
+        return futures[-1]
+
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            yield submit
+        finally:  # Ctrl-C reaches only the main thread, and the others would wait for their kernels
+            under_way = [future for future in futures if not future.cancel()]
+            while wait(under_way, timeout=0.1).not_done:  # a kernel may be only just starting
+                for kill in list(_kernels):
+                    kill()
 
 
 class _Executor(ExecutePreprocessor):
     def __init__(
-        self, scratch: Path, seconds: float, grading: bool, environment: Mapping[str, str]
+        self,
+        scratch: Path,
+        seconds: float,
+        deadline: float,
+        grading: bool,
+        environment: Mapping[str, str],
     ) -> None:
         super().__init__(
             allow_errors=grading,
             record_timing=False,
+            startup_timeout=300,  # on a busy machine
             coalesce_streams=True,
             shutdown_kernel="immediate",
             extra_arguments=["--InlineBackend.figure_formats=retina"],
         )
         self.scratch, self.seconds, self.grading = scratch, seconds, grading
+        self.deadline = deadline
         self.environment = environment  # variables for the kernel
-        self.expired: float | None = None  # the limit that ran out
+        self.expired: float | None = None  # the limit or the deadline that ran out
         self.missing_data = ""  # why a download failed, once one has
 
     def create_kernel_manager(self) -> AsyncKernelManager:
@@ -107,32 +134,34 @@ class _Executor(ExecutePreprocessor):
             "TMPDIR": str(self.scratch),
         }
         silent = subprocess.DEVNULL
-        with (
-            super().setup_kernel(cwd=str(folder), env=environment, stdout=silent, stderr=silent),
-            process_tree(self.km.provisioner.pid) as kill,  # type: ignore[union-attr]
-        ):
-            self.kill = kill
-            _kernels.add(kill)
-            try:
-                with self.limited_to(self.seconds):
+        with super().setup_kernel(cwd=str(folder), env=environment, stdout=silent, stderr=silent):
+            self.pid = self.km.provisioner.pid  # type: ignore[union-attr]
+            with process_tree(self.pid) as self.kill, self.limited_to(self.seconds) as stopwatch:
+                _kernels.add(self.kill)
+                try:
                     yield
-            finally:
-                _kernels.discard(kill)
+                finally:
+                    _kernels.discard(self.kill)
+                    if self.grading:
+                        self.nb.metadata["used"] = stopwatch.read()
 
     @contextlib.contextmanager
-    def limited_to(self, seconds: float) -> Iterator[None]:
+    def limited_to(self, seconds: float) -> Iterator[Stopwatch]:
         """Kill the kernel if the block takes longer. A flood of output can delay nbconvert's."""
+        stopwatch, done = Stopwatch(self.pid), threading.Event()
 
-        def expire() -> None:
-            self.expired = seconds
+        def watch() -> None:
+            while (left := min(seconds - stopwatch.read(), self.deadline - time.monotonic())) > 0:
+                if done.wait(min(left + 0.01, 1)):  # it reads often, as a dead kernel tells nothing
+                    return
+            self.expired = self.deadline if time.monotonic() >= self.deadline else seconds
             self.kill()
 
-        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
-        timer.start()
+        threading.Thread(target=watch, daemon=True).start()
         try:
-            yield
+            yield stopwatch
         finally:
-            timer.cancel()
+            done.set()
 
     def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> Any:
         needs_download = "download" in cell.metadata.get("tags", ())
@@ -151,7 +180,7 @@ class _Executor(ExecutePreprocessor):
             reason = "the kernel died"
             if self.expired is not None:
                 reason = f"the time limit of {self.expired:g} s ran out"
-            if self.expired == self.seconds:
+            if self.expired in (self.seconds, self.deadline):
                 raise OutOfTime(index, reason) from None
         raise NotebookError(index, reason)
 

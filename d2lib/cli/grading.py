@@ -1,5 +1,8 @@
 """`d2lib grade`."""
 
+import math
+import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,66 +10,72 @@ import typer
 from typer import Argument, Option
 
 from d2lib.cli.book import needs_extra
-from d2lib.runtime.console import listed
-from d2lib.runtime.errors import InputError
+from d2lib.runtime.errors import D2libError, positive_number, refuse_unused
+from d2lib.runtime.loading.tuning import usable_cores
 
 app = typer.Typer()
 
 
 @app.command()
 def grade(
-    notebook: Annotated[list[Path], Argument(help="Handed-in notebooks, or folders of them.")],
+    notebook: Annotated[
+        list[Path], Argument(help="A download from Canvas or Moodle, folders, or notebooks.")
+    ],
     assignment: Annotated[
-        str | None, Option(help="The chapter or notebook that was set. By default, recognised.")
+        list[str] | None,
+        Option(help="A chapter or notebook that was set; repeatable. By default, recognised."),
     ] = None,
     exercises: Annotated[Path | None, Option(help="The file of your own exercises.")] = None,
     seed: Annotated[int | None, Option(help="Also try unseen inputs, drawn from this.")] = None,
-    csv: Annotated[Path | None, Option(help="Write a row for each mark to this file.")] = None,
-    gradebook: Annotated[Path | None, Option(help="Write a row for each student.")] = None,
+    roster: Annotated[
+        Path | None, Option(help="The LMS's export. A file to import is written beside it.")
+    ] = None,
+    column: Annotated[str | None, Option(help="The roster's column for these marks.")] = None,
+    encoding: Annotated[str | None, Option(help="The roster's, if it is not UTF-8.")] = None,
+    feedback: Annotated[Path | None, Option(help="A folder for a page for each student.")] = None,
+    gradebook: Annotated[Path | None, Option(help="Write or update each student's row.")] = None,
+    csv: Annotated[Path | None, Option(help="Write or update a row for each mark.")] = None,
     gradescope: Annotated[Path | None, Option(help="Write one student's results.json.")] = None,
     weight: Annotated[
-        list[str] | None, Option(help="NAME=POINTS, for those two; repeatable. By default, 1.")
+        list[str] | None, Option(help="NAME=POINTS; repeatable. By default, 1.")
     ] = None,
     timeout: Annotated[float, Option(help="Seconds that one notebook may take.")] = 300,
     check_timeout: Annotated[float, Option(help="Seconds that one check may take.")] = 30,
+    deadline: Annotated[
+        float | None, Option(help="Seconds after which --gradescope gives what it has (540).")
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Notebooks side by side. By default, one for each core.")
+    ] = None,
 ) -> None:
     """Score the exercises in notebooks. Their code runs with your permissions."""
+    start = time.monotonic()
     with needs_extra("notebooks"):
-        from d2lib.book import scores
-        from d2lib.book.assignments import Course, find_notebooks, students_of
-        from d2lib.book.grading import Grader
+        from d2lib.book.grading.course import Course
+        from d2lib.book.grading.grade_class import grade_class
+        from d2lib.book.grading.gradescope import DEADLINE
+        from d2lib.book.grading.marking import Grader
+        from d2lib.book.grading.outputs import Outputs
+        from d2lib.book.grading.roster import Roster
 
-    paths, course = find_notebooks(notebook), Course(exercises)
-    assigned = course.assigned(assignment) if assignment else None
-    grader = Grader(course, assigned, timeout, check_timeout, seed)
-    due = {path: grader.due_in(path) for path in paths}
-    weights = scores.parse_weights(weight or [], (name for names in due.values() for name in names))
-    students = students_of(due, notebook) if gradebook else {}
-    if weight and not (gradebook or gradescope):
-        raise InputError("--weight needs --gradebook or --gradescope, which show the points.")
-    if gradescope and sum(map(len, due.values())) > len(weights):
-        raise InputError(
-            f"--gradescope takes one student's work, and these overlap: {listed(paths)}"
-        )
-    outputs = {
-        "--csv": (csv, scores.COLUMNS),
-        "--gradebook": (gradebook, scores.gradebook_header(weights)),
-        "--gradescope": (gradescope, ()),
-    }
-    named = [path.resolve() for path, _ in outputs.values() if path]
-    if len(set(named)) < len(named):
-        raise InputError("Give each of --csv, --gradebook and --gradescope a file of its own.")
-    for option, (path, header) in outputs.items():
-        if path:
-            scores.check_path(option, path, paths, header)
-
-    grades = []
-    for path in paths:
-        grades.append(grader.grade(path))
-        print(grades[-1], flush=True)
-        if csv:  # after each one, so that Ctrl-C loses no score
-            scores.write_csv(csv, grades)
-        if gradebook:
-            scores.write_gradebook(gradebook, grades, students, weights)
+    outputs = Outputs(csv, gradebook, gradescope, feedback)
+    outputs.roster = Roster(roster, column, encoding) if roster else None
+    outputs.check(notebook)
+    outputs.tell_gradescope("The grader was stopped before it had finished.")
+    try:
+        if not roster:
+            refuse_unused("without a --roster", column=column, encoding=encoding)
         if gradescope:
-            scores.write_gradescope(gradescope, grades, weights)
+            refuse_unused("with --gradescope, which grades one student", roster=roster)
+            deadline = positive_number("--deadline", DEADLINE if deadline is None else deadline)
+        else:
+            refuse_unused("without --gradescope", deadline=deadline)
+        course = Course(exercises)
+        assigned = [name for chapter in assignment or () for name in course.assigned(chapter)]
+        limits = timeout, check_timeout, seed, start + (deadline or math.inf)
+        grader = Grader(course, list(dict.fromkeys(assigned)) or None, *limits)
+        report = partial(print, flush=True)
+        grade_class(notebook, grader, outputs, weight or [], jobs or usable_cores(), report)
+    except (D2libError, OSError) as error:
+        outputs.tell_gradescope(f"The grader could not run. Please tell your teacher: {error}")
+        raise

@@ -19,6 +19,7 @@ from d2lib.exercises.values import Raised
 from d2lib.exercises.watching import CHECK, LEARNER, author_of, author_of_frame
 
 NO_DATA = "A Gluon Parameter is not an array. Its values are param.data(), as in self.gain.data()."
+NO_CALL = "A Gluon Parameter's data and grad are methods. Call them: param.data() and param.grad()."
 NO_LIST = (
     "You have a list of arrays where one array is needed. Join them with nd.stack(*arrays) or "
     "nd.concat(*arrays, dim=...)."
@@ -36,8 +37,14 @@ SLIPS = [
         "In MXNet, .size is the number of elements. For PyTorch's .size(), read .shape."
     )),
     (r"'NDArray' object is not callable", r"\.grad\(", "An array's .grad takes no brackets."),
-    (r"Parameter\.(data|grad)|'(method|function)'", r"\.(data|grad)\b(?!\()", (
-        "A Gluon Parameter's data and grad are methods. Call them: param.data() and param.grad()."
+    (r"bound method Parameter\.(data|grad)", "", NO_CALL),
+    (r"'(method|function)'", r"\.(data|grad)\b(?!\()", NO_CALL),
+    (r"Overriding Parameter attribute", "", (
+        "Gluon does not tie weights by assignment. Multiply by the other layer's weight.data(), or "
+        "make the layer with params=other.params."
+    )),
+    (r"unhashable type: 'list'", r"\.add\(\[.*[A-Z]\w*\(", (
+        "A Sequential's add takes the layers one by one, not as a list: .add(*layers)."
     )),
     (r"'str' object has no attribute '(grad|data|grad_req)'", "", (
         "A loop over collect_params() gives the names. Loop over its .values()."
@@ -68,6 +75,13 @@ SLIPS = [
         "MXNet's max, min, sort and topk give one array, not values and indices. See argmax and "
         'argsort, and topk\'s ret_typ="both".'
     )),
+    (r"Operator where inferring shapes", "", (
+        "nd.where does not broadcast. Give all three arrays one shape, with .broadcast_like."
+    )),
+    (r"not in a computational graph", r"\)\.backward\(", (
+        "Only what runs inside `with autograd.record():` is recorded. Move the last step of the "
+        "loss, such as its .mean(), into that block."
+    )),
     (r"The current array is not a scalar", "", (
         ".asscalar() needs an array of one number, and this one has several. A Gluon loss has one "
         "for each row, so take its .mean() first."
@@ -85,8 +99,8 @@ SLIPS = [
         "layer in_units=, or read the weights later."
     )),
     (r"Parameter '.*' has not been initialized\. ", "", (
-        "This parameter has no values. Make layers in __init__, keep each in an attribute or an "
-        "nn.Sequential, and read .data() only in forward, after model.initialize()."
+        "initialize() has not reached this parameter. It finds those from self.params.get, not a "
+        "bare gluon.Parameter, and layers that __init__ keeps in attributes or an nn.Sequential."
     )),
 ]  # fmt: skip
 

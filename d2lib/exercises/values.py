@@ -26,7 +26,8 @@ class Raised:
     def of(cls, error: BaseException) -> "Raised":
         reason = str(error).strip()
         if isinstance(error, MXNetError):  # between a C++ stack trace and the operator's manual
-            reason = reason.rpartition("MXNetError: ")[2].partition(", Possible Arguments")[0]
+            reason = re.sub(r"(?s).*(MXNetError: |, line \d+\n)", "", reason)
+            reason = reason.partition(", Possible Arguments")[0]
         reason = " ".join(reason.split())[:LONGEST_TEXT]
         # Of autograd's long lectures, one sentence is enough: the report adds its own advice.
         reason = re.sub(r"^Check failed: !?AGInfo.*?\): (.*?\.) .*", r"\1", reason)

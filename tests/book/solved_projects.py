@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from d2lib.book.chapters import project_paths
-from d2lib.book.grading import Grader
+from d2lib.book.grading.marking import Grader
 
 DATA = os.environ.get("D2LIB_DATA")
 

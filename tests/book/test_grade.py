@@ -3,15 +3,20 @@
 import csv
 import json
 import os
+import re
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import nbformat
 import pytest
 
-from d2lib.book.assignments import Course, students_of
 from d2lib.book.chapters import chapter_paths, exercises_in, select_chapters
-from d2lib.book.grading import Grader
+from d2lib.book.grading.course import Course
+from d2lib.book.grading.marking import Grader
 from d2lib.book.notebooks import read_notebook
+from d2lib.book.stopwatch import Stopwatch
 from d2lib.exercises.finding import all_exercises
 
 CORRECT = """
@@ -130,7 +135,7 @@ def test_the_gradebook_has_a_row_for_each_student_with_weights(cli, notebook):
     assert cli("grade", "in", *options)[0] == 0
     with open("book.csv", encoding="utf-8-sig", newline="") as file:
         zoe, bob = csv.DictReader(file)
-    possible = len(zoe) - 5 + 1.5
+    possible = len(zoe) - 7 + 1.5
     assert (zoe["student"], zoe["total"], float(zoe["possible"])) == ("'=Zoë", "2.5", possible)
     assert float(zoe["percent"]) == round(250 / possible, 1)
     assert (zoe["grad_clipping (2.5)"], zoe["adamw (1)"]) == ("2.5", "0")
@@ -138,22 +143,6 @@ def test_the_gradebook_has_a_row_for_each_student_with_weights(cli, notebook):
     # Another assignment's scores would wipe these out.
     status, _, errors = cli("grade", "in/bob.ipynb", "--assignment", "1", *options[:2])
     assert status == 1 and "never overwritten" in errors
-
-
-@pytest.mark.parametrize(
-    ("files", "students"),
-    [
-        ("in/ana:a in/bob:a", "ana bob"),
-        ("in/ana/1:a in/ana/2:b in/bob/1:a", "ana ana bob"),
-        ("in/week1/ana:a in/week1/bob:a in/week2/ana:b", "ana bob ana"),
-        ("in/ana/1:a in/ana/copy:a in/bob/1:a in/eve/1:a", "ana/1.ipynb ana/copy.ipynb bob eve"),
-    ],
-)
-@pytest.mark.filterwarnings("ignore:These have")
-def test_students_are_named_by_their_folders_or_their_files(files, students):
-    Path("in").mkdir()
-    due = {Path(f"{entry[:-2]}.ipynb"): [entry[-1]] for entry in files.split()}
-    assert list(students_of(due, [Path("in")]).values()) == students.split()
 
 
 def test_gradescope_gets_a_test_for_each_exercise(cli, notebook):
@@ -164,8 +153,62 @@ def test_gradescope_gets_a_test_for_each_exercise(cli, notebook):
     tests = {test["name"]: test for test in results["tests"]}
     assert results["score"] == tests["grad_clipping"]["max_score"] == 3
     assert (tests["power_iteration"]["score"], tests["power_iteration"]["status"]) == (0, "failed")
-    notebook(CORRECT, path=Path("submission/other.ipynb"))
-    assert "one student's work" in cli("grade", "submission", *options)[2]
+
+
+def test_gradescope_always_gets_results_with_a_reason(cli, notebook):
+    def graded(*options):
+        cli("grade", "submission", "--assignment", "bptt", "--gradescope", "r.json", *options)
+        results = json.loads(Path("r.json").read_bytes())
+        return results["score"], results["output"]
+
+    assert "There is no file submission" in graded()[1]
+    Path("submission").mkdir()
+    assert graded() == (0, "Nothing was handed in.")
+    Path("submission/bptt.pdf").touch()
+    assert "only bptt.pdf" in graded()[1]
+    notebook(CORRECT, path=Path("submission/mine.ipynb"))
+    notebook(CORRECT, EACH_ALONE, path=Path("submission/draft.ipynb"))
+    assert graded() == (1, "draft.ipynb is another version, and mine.ipynb counts.")
+    assert "no chapter 'nothing'" in graded("--assignment", "nothing")[1]
+    assert "--deadline" in graded("--deadline", "0.01")[1]
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="only Linux tells")
+def test_the_clock_stands_still_while_others_have_the_core():
+    spin = [sys.executable, "-c", "while True: pass"]
+    processes = [subprocess.Popen(spin) for _ in range(4)]
+    try:
+        for process in processes:
+            os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
+        stopwatch = Stopwatch(processes[0].pid)
+        time.sleep(1)
+        assert 0 < stopwatch.read() < 0.6 * (time.monotonic() - stopwatch.start)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+RIGHT = "def perplexity(probs):\n    return math.exp(-sum(map(math.log, probs)) / len(probs))"
+CHECK = 'd2l.check("perplexity", perplexity)'
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"def perplexity(probs):\n    raise NotImplementedError\n{CHECK}", RIGHT],
+        [f"{RIGHT}\n# {CHECK}"],
+        [RIGHT],
+        ["def perplexity(p):\n    return helper(p)", CHECK, RIGHT.replace("perplexity", "helper")],
+        ["from mine import perplexity", CHECK],
+    ],
+    ids=["answer below", "check commented out", "check deleted", "helper below", "own module"],
+)
+def test_the_answer_counts_as_it_stands_at_the_end(cells, cli, notebook):
+    notebook("import math\nimport d2lib as d2l", *cells, path=Path("ana/hw.ipynb"))
+    Path("ana/mine.py").write_text(f"import math\n{RIGHT}")
+    Path("ana/d2lib.py").write_text("raise SystemExit")
+    assert re.search("perplexity +1  passed", cli("grade", "ana", "--assignment", "ngrams")[1])
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"nbformat": 4, "cells": [3]}', "\0", "null"])
@@ -238,4 +281,4 @@ def test_each_chapter_of_today_is_marked_on_its_own_exercises(course):
         due = exercises_in(chapter)
         deleted = [f'check("{name}"' for name in due[1:]]
         chapter.cells = [c for c in chapter.cells if not any(call in c.source for call in deleted)]
-        assert course.due_in(Path("bob.ipynb"), chapter) == due
+        assert course.due_in("bob.ipynb", chapter) == due

@@ -38,6 +38,7 @@ def tokenizer_cases(rng: np.random.Generator) -> Iterator[Case]:
 
     yield case([(97, 98)], "abc", [99, 256])
     yield case([(98, 99), (97, 98)], "abc ab", [257, 256])  # the earlier merge wins, not the left
+    yield case([(99, 98), (98, 97)], "cba", [256, 257])  # nor the pair of the smaller ids
     yield case([(97, 97), (256, 256)], "aaa aaaaa", [257, 97])
     yield case([(97, 32), (97, 46)], "a a.", [256, 257])  # merges stay inside a piece
     yield case([], "", [])
@@ -104,6 +105,9 @@ EXERCISES = [
         mistakes={
             "encode merges the leftmost pair first. Follow the order of `merges`.": variant(
                 Tokenizer, "min(possible)", "min(possible, key=lambda found: found[1])"
+            ),
+            "encode merges the pair of the smallest ids first. Follow the order of `merges`.": (
+                variant(Tokenizer, "min(possible)", "min(possible, key=lambda x: ids[x[1] :][:2])")
             ),
             "encode merges across the borders of pieces. Cut the text with PIECE first.": variant(
                 Tokenizer, "re.findall(PIECE, text)", "[text]"
