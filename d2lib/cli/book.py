@@ -120,9 +120,11 @@ def slides(
     chapter: Annotated[str, Argument(help="Such as 7 or bptt, or the path of a notebook.")],
     out: Annotated[Path | None, Option(help="By default, the chapter's name with .html.")] = None,
     timeout: Annotated[float, Option(help="Seconds that the chapter may take.")] = 600,
+    solutions: Annotated[bool, Option("--solutions", help="Add the solutions, folded.")] = False,
 ) -> None:
     """Execute a chapter, and write it as slides in one HTML file that needs no network."""
     with needs_extra("book"):
-        from d2lib.book.slides import export_slides
+        from d2lib.book.slides.page import export_slides
 
-        say(str(export_slides(chapter, out and out.expanduser(), seconds=timeout, report=_report)))
+        out = out and out.expanduser()
+        say(str(export_slides(chapter, out, solutions=solutions, seconds=timeout, report=_report)))

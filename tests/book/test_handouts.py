@@ -30,6 +30,9 @@ def test_every_link_works_in_the_folder_that_jupyterlab_serves(cli):
         pages = [*root.glob(chapters), *root.glob("docs/*.md")]
         links = [(page, link) for page in pages for link in local_links(page)]
         assert len(links) > 100
+        assert {"11_adam", "P2_optimizers"} <= {
+            page.stem for page, link in links if re.search("P2_|11_adam", link)
+        }
         for page, link in links:
             target = (page.parent / link).resolve()
             assert target.is_file() and target.is_relative_to(root), (page.name, link)
@@ -50,6 +53,7 @@ def test_chapters_can_leave_out_the_solutions(cli):
         copy = Path("course/week 1", chapter.name)
         text = copy.read_text("utf-8")
         assert not re.search("<summary>(Solution|Answer)", text) and "<summary>Hint" in text
+        assert not re.search(r"\b(worked|the|a) solution\b", text)
         assert exercises_in(read_notebook(copy)) == exercises_in(read_notebook(chapter))
 
 

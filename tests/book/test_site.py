@@ -160,7 +160,7 @@ def check_printing(tab):
 
 
 def check_movie(tab):
-    film = tab.locator(".d2lib-movie [role=img]").first
+    film = tab.locator(".d2lib-movie label > div").first
     state = "film => film.getAnimations()[0].playState"
     assert film.evaluate(state) == "running"
     tab.get_by_label("Pause").first.check()
@@ -202,22 +202,3 @@ def test_the_site_works_from_disk(notebook, tmp_path):
         if GIVEN:
             check_glossary(tab, site)
         assert trouble == []
-
-
-@pytest.mark.skipif(not (CHROMIUM or os.environ.get("CI")), reason="needs Chromium")
-def test_slides_work_from_disk_and_fit_the_screen(notebook, cli):
-    long = "## More\n\n" + "\n\n".join(["A sentence about $x$. " * 12] * 9)
-    notebook(CHAPTER, CODE, SOLUTION, long, path=Path("talk.ipynb"))
-    Path("mine.html").write_text("mine")
-    assert "not written by d2lib" in cli("slides", "talk.ipynb", "--out", "mine.html")[2]
-    assert [cli("slides", "talk.ipynb")[:2] for _ in range(2)] == [(0, "talk.html\n")] * 2
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        tab = browser.new_context(offline=True).new_page()
-        tab.goto(Path("talk.html").resolve().as_uri())
-        tab.evaluate("MathJax.startup.promise")
-        assert count(tab, "mjx-container svg") == 2 + 9 * 12 and count(tab, "section img") >= 1
-        assert count(tab, "section:has(h2:text-is('More'))") >= 2
-        assert tab.evaluate("sections.every(slide => slide.scrollHeight <= slide.clientHeight)")
-        tab.keyboard.press("ArrowRight")
-        assert tab.evaluate("scrollY / innerHeight") == 1

@@ -1,0 +1,1 @@
+"""A chapter as slides to lecture from."""
