@@ -66,7 +66,11 @@ def execute(
         for name, path in (files or {}).items():
             Path(scratch, "work", name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, Path(scratch, "work", name))
-        _Executor(Path(scratch), seconds, deadline, grading, environment or {}).preprocess(notebook)
+        executor = _Executor(Path(scratch), seconds, deadline, grading, environment or {})
+        try:
+            executor.preprocess(notebook)
+        except DeadKernelError:  # before its first cell
+            raise executor.death_at(0) from None
 
 
 _kernels: set[Callable[[], None]] = set()  # for each that is running, the function that kills it
@@ -175,14 +179,15 @@ class _Executor(ExecutePreprocessor):
             if needs_download and error.ename == DownloadError.__name__:
                 self.missing_data = error.evalue
                 return self.preprocess_cell(cell, resources, index)
-            reason = f"{error.ename}: {error.evalue}".rstrip(": ")
+            raise NotebookError(index, f"{error.ename}: {error.evalue}".rstrip(": ")) from None
         except DeadKernelError:
-            reason = "the kernel died"
-            if self.expired is not None:
-                reason = f"the time limit of {self.expired:g} s ran out"
-            if self.expired in (self.seconds, self.deadline):
-                raise OutOfTime(index, reason) from None
-        raise NotebookError(index, reason)
+            raise self.death_at(index) from None
+
+    def death_at(self, index: int) -> NotebookError:
+        if self.expired is None:
+            return NotebookError(index, "the kernel died")
+        kind = OutOfTime if self.expired in (self.seconds, self.deadline) else NotebookError
+        return kind(index, f"the time limit of {self.expired:g} s ran out")
 
     def output(self, outs: Any, msg: Any, display_id: Any, cell_index: int) -> NotebookNode | None:
         if not self.grading:

@@ -143,6 +143,17 @@ def test_the_import_keeps_excuses_and_marks_and_guesses_no_name(cli, hand_in):
     found, errors = marks("ng_zoe", "al", "stranger")
     assert found == ["4", "EX", "3", "-"] and "stranger" in errors
     assert marks("Cy Du")[0] == ["4", "EX", "4", "0"]
+    os.utime("r-graded.csv", (0, 0))  # since then, the teacher has changed Cy's mark in the LMS
+    assert marks("Ed Fu")[0] == ["4", "EX", "3", "4"]
+
+
+def test_a_roster_that_a_spreadsheet_has_saved_again(cli, hand_in):
+    rows = ["My class", "ID ; Student;Section;HW (7) ", ";Points Possible;;10,00", "41.0;Zoë Ng;A;"]
+    Path("r.csv").write_text("\r\n".join([*rows, ";Total;;"]), "cp1252")
+    hand_in("in/ngzoe_41_100_hw.ipynb", "perplexity")
+    assert "--encoding" in cli("grade", "in", "--roster", "r.csv")[2]
+    assert cli("grade", "in", "--roster", "r.csv", "--encoding", "cp1252")[0] == 0
+    assert [row["HW (7)"] for row in table("r-graded.csv", delimiter=";")] == ["10,00", "10", ""]
 
 
 @pytest.mark.parametrize(

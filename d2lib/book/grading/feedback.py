@@ -26,7 +26,8 @@ body { max-width: 48rem; margin: 2rem auto; padding: 0 1rem; font: 1rem/1.5 syst
 body, pre { overflow-wrap: anywhere; }
 table { border-collapse: collapse; }
 td, th { padding: 0.25rem 1.2rem 0.25rem 0; border-bottom: 1px solid #ccc; text-align: left; }
-td { vertical-align: top; overflow-wrap: break-word; }
+table { overflow-wrap: break-word; }
+td { vertical-align: top; }
 pre { padding: 0.8rem; background: #f4f4f4; white-space: pre-wrap; }
 h2 { margin-top: 2rem; font-size: 1.2rem; }
 </style>"""

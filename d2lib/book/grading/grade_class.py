@@ -57,8 +57,10 @@ def grade_class(
                 outputs.add(result, grades.values())
                 for grade in grades.values():
                     report(str(grade))
-                if not grades:
+                if not grades and not result.is_absent:
                     report(one_line(f"{result.student.name}: {' '.join(result.notes)}"))
+    if absent := [result.student.name for result in outputs.whole_class() if result.is_absent]:
+        report(one_line(f"Nothing from: {'; '.join(absent)}"))
     if weights and len(outputs.whole_class()) > 1:
         report(f"\n{summary_text(outputs.whole_class())}")
     for line in outputs.describe():

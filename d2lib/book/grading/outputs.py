@@ -80,12 +80,14 @@ class Outputs:
 
     def whole_class(self) -> list[Result]:
         """With those that an earlier grading left in the feedback."""
-        return list(self.pages.results.values()) if self.pages else self.results
+        if self.pages:
+            return list(self.pages.results.values())
+        return [result for result in self.results if not (result.is_absent and result.earlier)]
 
     def describe(self) -> list[str]:
         lines = [f"The gradebook is {self.gradebook}."] if self.gradebook else []
         if self.roster:
-            lines.append(f"Import {self.roster.upload}, which fills {self.roster.column!r}.")
+            lines.append(self.roster.describe())
         if self.feedback:
             pages, summary = self.feedback / PAGES, self.feedback / SUMMARY
             lines.append(f"The students' pages are in {pages}, and yours is {summary}.")

@@ -16,7 +16,7 @@ WHOLE_NAME = "Student", "Full name", "Name"
 FIRST_NAME, LAST_NAME = ("FirstName", "First name"), ("LastName", "Last name", "Surname")
 LOGINS = "SIS Login ID", "SIS User ID", "Email address", "Username", "ID number"
 # The names of the columns that hold an assignment's marks: Canvas's, and Moodle's two kinds.
-ASSIGNMENT = re.compile(r".+ \(\d+\)|Grade|(?!.* total \(Real\)).+ \(Real\)")
+ASSIGNMENT = re.compile(r"(?i).+ \(\d+\)|Grade|(?!.* total \(Real\)).+ \(Real\)")
 NO_STUDENT = "Points Possible", "Student, Test", "Test Student"  # rows that Canvas adds
 
 
@@ -40,6 +40,7 @@ class Roster:
                 f"{path} has no column of names, such as Student or Full name. Export Canvas's "
                 "gradebook, or the assignment's grading worksheet from Moodle, as CSV."
             )
+        sheet.header = [name.strip() for name in sheet.header]
         self.path, self.sheet, self.column = path, sheet, _marks_column(path, sheet, column)
         self.upload = path.with_name(f"{path.stem}-graded.csv")
         self.rows = _students_in(sheet)
@@ -102,22 +103,31 @@ class Roster:
 
     def _maximum(self, row: Row) -> str:
         """What the assignment is worth in the LMS, if the export says."""
-        first = [r for r in self.sheet.rows if r[0].strip() == NO_STUDENT[0]]
+        first = [r for r in self.sheet.rows if NO_STUDENT[0] in map(str.strip, r)]
         in_canvas = self.sheet.get(first[0], self.column) if first else ""
         return in_canvas or self.sheet.get(row, "Maximum Grade")
+
+    def describe(self) -> str:
+        worth = self._maximum(self.rows[0][1])
+        scale = f"scaled to its {worth} points" if number_in(worth) else "with unscaled points"
+        return f"Import {self.upload}, which fills {self.column!r}, {scale}."
 
     def write_upload(self, results: Sequence[Result]) -> None:
         """The roster with this assignment's marks, scaled to the points that the LMS gives it."""
         sheet = replace(self.sheet, rows=[list(row) for row in self.sheet.rows], titles=[])
         before = self._earlier_upload()
         earlier = {student: before.get(row, self.column) for student, row in _students_in(before)}
+        # A fresh export has what the teacher has changed in the LMS since the last import.
+        is_fresh = bool(earlier) and self.path.stat().st_mtime > self.upload.stat().st_mtime
         graded = {result.student: result for result in results}
         for student, row in _students_in(sheet):
             result, maximum = graded.get(student), self._maximum(row)
-            cell = earlier.get(student) or sheet.get(row, self.column)
-            cell = "" if cell == "-" else cell  # Moodle's sign for no mark
+            cells = [sheet.get(row, self.column), earlier.get(student, "")]
+            cells = [cell for cell in cells if cell not in ("", "-")]  # Moodle's sign for no mark
+            cell = "" if not cells else cells[0] if is_fresh else cells[-1]
             has_work = result and (result.marks or result.earlier)
-            if cell and (number_in(cell) is None or not has_work):  # such as EX, for excused
+            is_graded = result and result.marks
+            if cell and (number_in(cell) is None or not is_graded):  # such as EX, for excused
                 row[sheet.column(self.column)] = cell
             elif result and not (result.is_absent and not has_work and self.has_strangers):
                 scale = (number_in(maximum) or result.possible) / (result.possible or 1)
@@ -139,9 +149,10 @@ def _students_in(sheet: Sheet) -> list[tuple[Student, Row]]:
         # With anonymous marking, Moodle has only its "Participant 4021".
         name = sheet.get(row, *WHOLE_NAME) or in_parts or sheet.get(row, "Identifier")
         name = re.sub(r'^="(.*)"$', r"\1", name)  # as Canvas keeps a name from being a formula
-        if name and name not in NO_STUDENT:
-            number = re.sub(r"\D", "", sheet.get(row, "ID", "Identifier"))
-            found.append((Student(name, number), row))
+        number = re.search(r"\d+", sheet.get(row, "ID", "Identifier"))
+        # Where students have ids, a row without one is a total or a remark.
+        if name and name not in NO_STUDENT and (number or sheet.find("ID", "Identifier") is None):
+            found.append((Student(name, number[0] if number else ""), row))
     return found
 
 

@@ -71,7 +71,8 @@ def read_sheet(path: Path, encoding: str | None, fits: Callable[[Sheet], bool]) 
     text = read_text(path, encoding, newline="")
     for separator in ",;\t":
         try:
-            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator))
+            lines = io.StringIO(text, newline="")
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"{path} is not a table: {error}.") from None
         for top, header in enumerate(rows[:10]):
