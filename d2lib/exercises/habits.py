@@ -43,9 +43,6 @@ SLIPS = [
         "Gluon does not tie weights by assignment. Multiply by the other layer's weight.data(), or "
         "make the layer with params=other.params."
     )),
-    (r"unhashable type: 'list'", r"\.add\(\[.*[A-Z]\w*\(", (
-        "A Sequential's add takes the layers one by one, not as a list: .add(*layers)."
-    )),
     (r"'str' object has no attribute '(grad|data|grad_req)'", "", (
         "A loop over collect_params() gives the names. Loop over its .values()."
     )),
@@ -151,6 +148,8 @@ def _misplaced_arguments(crash: Crash) -> str | None:
                 "MXNet's transpose takes the new order of all the axes as one tuple, such as "
                 "(0, 2, 1, 3). For PyTorch's .transpose(1, 2), write .swapaxes(1, 2)."
             )
+    if "unhashable type: 'list'" in str(crash.error) and crash.calls("collect_params"):
+        return "A Sequential's add takes the layers one by one, not as a list: .add(*layers)."
     if any(len(call.get("args", ())) > 2 for call in crash.calls("repeat")):
         return "For PyTorch's .repeat(a, b, c), write .tile((a, b, c))."
     return None

@@ -35,7 +35,7 @@ def recount_everything(text, num_merges, choose=lambda c: min(c, key=lambda p: (
 
 
 def first_seen_wins(text, num_merges):
-    """gpt_merges: wrong"""
+    """gpt_merges: most_common"""
     return recount_everything(text, num_merges, lambda counts: counts.most_common(1)[0][0])
 
 

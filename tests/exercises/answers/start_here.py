@@ -129,7 +129,7 @@ def neither_attaches_nor_updates_in_place(f, x, lr, num_steps):
 
 
 def sums_after_the_recording(f, x, lr, num_steps):
-    """descend_with_autograd: wrong"""
+    """descend_with_autograd: Move the last step"""
     x.attach_grad()
     for _ in range(num_steps):
         with autograd.record():
