@@ -119,7 +119,7 @@ def judge(exercise: Exercise | Goal, answer: Function, seeds: Sequence[int] = (0
         verdict, calls = _judge_goal(exercise, answer)
     else:
         verdict, calls = _judge_cases(exercise, answer, seeds)
-    if calls.forbidden:
+    if calls.forbidden and answer is not exercise.solution:
         mistake = f"Your answer calls {calls.forbidden}. Write that part yourself."
         return Verdict(name, FAILED, f"{name}: failed. {mistake}", mistake)
     if verdict.status != FAILED:

@@ -198,15 +198,22 @@ def _known_error(crash: Crash) -> str | None:
 
 def _unknown_keyword(crash: Crash) -> str | None:
     found = re.search(r"(?:keyword argument|Cannot find argument) '(\w+)'", str(crash.error))
-    is_mxnets = not crash.below or crash.below[-1].f_globals["__name__"].startswith("mxnet")
-    if not found or not is_mxnets:
+    if not found:
+        return None
+    if crash.below:
+        is_mxnets = crash.below[-1].f_globals["__name__"].startswith("mxnet")
+    else:  # the function never started, so only the error's text names it
+        name = re.split(r"\W", str(crash.error))[0]
+        is_mxnets = name == "NDArray" or bool(re.search(rf"\b(nd|nn|gluon)\.{name}\(", crash.line))
+    if not is_mxnets:
         return None
     if found[1] == "axis" and "concat" in crash.line:
         return "nd.concat alone calls its axis dim=."
     # MXNet reports only the first, and dim= often comes with keepdim=.
-    used = [name for name in KEYWORDS if name == found[1] or re.search(rf"\b{name}=", crash.line)]
+    pair = [name for name in ("dim", "keepdim") if re.search(rf"\b{name}=", crash.line)]
+    used = pair if found[1] in pair else [found[1]] * (found[1] in KEYWORDS)
     advice = [f"`{name}` is PyTorch's keyword, not MXNet's. {KEYWORDS[name]}" for name in used]
-    return " ".join(advice) if found[1] in KEYWORDS else None
+    return " ".join(advice) or None
 
 
 def _recording(crash: Crash) -> str | None:

@@ -111,6 +111,16 @@ def test_a_stored_generator_cannot_be_passed_on_and_a_broken_solution_is_reporte
         judge(replace(ROW_SUMS, solution=lambda X: 1 / 0), lambda X: 2 / 0)
 
 
+def test_a_borrowed_generator_passes_whatever_else_runs_meanwhile():
+    """Another library's finalizer or callback may run at any moment, and is not the answer."""
+    exercise = find_exercise("gpt_windows")
+
+    def run(*arguments):  # this module's code counts as a learner's, as that library's would
+        return exercise.run(*arguments)
+
+    assert judge(replace(exercise, run=run), exercise.solution)
+
+
 class Gate(nn.Block):
     def __init__(self, units):
         super().__init__()

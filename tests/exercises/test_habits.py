@@ -42,6 +42,7 @@ SLIPS = [
     ("gpt_norm", "self.gain.data()", "self.gain.T", "param.data()"),
     ("gpt_norm", "self.gain.data()", "self.gain.data", "are methods"),
     ("gpt_norm", ROWS, "X.mean(dim=-1)", "Write axis=."),
+    ("gpt_norm", ROWS, "nd.array([[1]], device='cpu')", "Write ctx=."),
     ("gpt_norm", ROWS, "X.view(-1, width)", "Use .reshape"),
     ("gpt_norm", ROWS, "X.mul_(1)", "end in _"),
     ("gpt_norm", ROWS, "X.erf()", "nd.erf(array"),
@@ -91,7 +92,7 @@ def test_the_error_and_the_line_come_first_with_mxnets_real_reason(tmp_path):
     names = learners_notebook(tmp_path, ROWS, "X.mean(dim=-1)")
     _, error, line, cause, *_ = check("gpt_norm", names).report.splitlines()
     assert error == "Your answer raised MXNetError: Cannot find argument 'dim'"
-    assert "X.mean(dim=-1)" in line and cause.startswith("Likely mistake")
+    assert "X.mean(dim=-1)" in line and cause.endswith("MXNet's. Write axis=.")
 
 
 @pytest.mark.parametrize("new", ["{}.view()", "width.item()", "'a b c'.split(' ', dim=1)"])
