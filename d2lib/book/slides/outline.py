@@ -96,6 +96,8 @@ def _fenced(code: str) -> str:
 def _code_and_outputs(cell: NotebookNode) -> Iterator[Piece]:
     # A stub's output says only "not attempted".
     outputs = [] if is_stub(cell.source) else list(map(_output, cell.outputs))
+    # What a cell prints goes below its figure, which has the sentence that introduces them both.
+    outputs.sort(key=lambda output: output.kind != "figure")
     code: list[str] = []
     if "hide-input" not in cell.metadata.get("tags", ()):
         code = _key_code(cell.source, [output.kind for output in outputs])
