@@ -57,7 +57,7 @@ class Feedback:
         record = {page: asdict(result) for page, result in self.results.items()}
         _write(self.folder / RECORD, json.dumps(record, indent=1))
         _write(self.folder / PAGES / page, student_page(result))
-        _write(self.folder / SUMMARY, summary_page(self.results))
+        _write(self.folder / SUMMARY, summary_page(list(self.results.values())))
 
     def _new_name(self, student: Student) -> str:
         stem = re.sub(r"[\W_]+", "-", f"{student.name[:60]} {student.id}").strip("-").lower()
@@ -152,8 +152,8 @@ def summary_text(results: Sequence[Result]) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def summary_page(pages: dict[str, Result]) -> str:
-    results, title = list(pages.values()), "The class"
+def summary_page(results: Sequence[Result]) -> str:
+    title = "The class"
     parts = [START, _tag("title", title), _tag("h1", title), _tag("p", _headline(results))]
     for name, passed, reasons in _tally(results):
         parts.append(_tag("h2", f"{name}: {passed} passed"))

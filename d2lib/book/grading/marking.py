@@ -37,6 +37,10 @@ class Mark:
     def score(self) -> int:
         return int(self.status == PASSED)
 
+    @property
+    def is_tried(self) -> bool:
+        return self.status not in (NOT_ATTEMPTED, NOT_CHECKED)
+
 
 @dataclass(frozen=True)
 class Grade:
@@ -148,7 +152,7 @@ class _Run:
             last = [i for i in longer.checks_of(list(again)) if i >= len(program.statements)]
             for name, mark in self._check(longer, last).items():
                 # A chapter may reuse a helper's name further down, so a new failure says little.
-                is_open = name not in marks or marks[name].status in (NOT_ATTEMPTED, NOT_CHECKED)
+                is_open = name not in marks or not marks[name].is_tried
                 if name in again and (mark.score or is_open):
                     marks[name] = mark
         reason = "The notebook has no `check` of it and no answer under its stub's name."

@@ -23,10 +23,13 @@ class Outputs:
     pages: Feedback | None = None
     results: list[Result] = field(default_factory=list)
 
+    def _files(self) -> list[Path]:
+        roster = [self.roster.path, self.roster.upload] if self.roster else []
+        return [path for path in (self.csv, self.gradebook, self.gradescope, *roster) if path]
+
     def check(self, sources: Sequence[Path]) -> None:
         """Refuse a place that cannot take the scores, or where they would destroy work."""
-        roster = [self.roster.path, self.roster.upload] if self.roster else []
-        files = [path for path in (self.csv, self.gradebook, self.gradescope, *roster) if path]
+        files = self._files()
         if len({path.resolve() for path in files}) < len(files):
             raise InputError(
                 "Give each of --csv, --gradebook, --gradescope and --roster a file of its own."
@@ -46,8 +49,7 @@ class Outputs:
 
     def is_own(self, path: Path) -> bool:
         """Whether `path` is one of these, which a teacher may keep among the submissions."""
-        roster = [self.roster.path, self.roster.upload] if self.roster else []
-        places = filter(None, [self.csv, self.gradebook, self.gradescope, self.feedback, *roster])
+        places = filter(None, [*self._files(), self.feedback])
         return any(path.resolve().is_relative_to(place.resolve()) for place in places)
 
     def earlier_weights(self, exercises: Iterable[str]) -> Weights:

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from d2lib.book.grading.archives import File
-from d2lib.book.grading.marking import NOT_CHECKED, Grade, Mark
+from d2lib.book.grading.marking import Grade, Mark
 from d2lib.book.grading.students import Student, Submission, own_name
-from d2lib.exercises.statuses import NOT_ATTEMPTED
 from d2lib.runtime.console import listed
 from d2lib.runtime.errors import InputError
 
@@ -71,7 +70,7 @@ def result_of(submission: Submission, grades: Mapping[File, Grade], weights: Wei
 
     def rank(found: tuple[File, Mark]) -> tuple:
         file, mark = found
-        return mark.status not in (NOT_ATTEMPTED, NOT_CHECKED), submission.age_of(file), mark.score
+        return mark.is_tried, submission.age_of(file), mark.score
 
     used: dict[File, None] = {}
     for name in weights:
@@ -80,7 +79,8 @@ def result_of(submission: Submission, grades: Mapping[File, Grade], weights: Wei
         ]
         if versions:
             file, result.marks[name] = max(versions, key=rank)
-            used |= {file: None} if rank((file, result.marks[name]))[0] else {}
+            if result.marks[name].is_tried:
+                used[file] = None
     used = used or {f: None for f in grades if any(m.exercise in weights for m in grades[f].marks)}
     result.notes = _notes(submission, grades, list(used), weights)
     return result

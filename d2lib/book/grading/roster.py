@@ -44,6 +44,8 @@ class Roster:
         self.path, self.sheet, self.column = path, sheet, _marks_column(path, sheet, column)
         self.upload = path.with_name(f"{path.stem}-graded.csv")
         self.rows = _students_in(sheet)
+        possible = [row for row in sheet.rows if NO_STUDENT[0] in map(str.strip, row)]
+        self.canvas_points = sheet.get(possible[0], self.column) if possible else ""
         self.has_strangers = False  # some work is by nobody on the list
         if not self.rows:
             raise InputError(f"{path} lists no students.")
@@ -103,9 +105,7 @@ class Roster:
 
     def _maximum(self, row: Row) -> str:
         """What the assignment is worth in the LMS, if the export says."""
-        first = [r for r in self.sheet.rows if NO_STUDENT[0] in map(str.strip, r)]
-        in_canvas = self.sheet.get(first[0], self.column) if first else ""
-        return in_canvas or self.sheet.get(row, "Maximum Grade")
+        return self.canvas_points or self.sheet.get(row, "Maximum Grade")
 
     def describe(self) -> str:
         worth = self._maximum(self.rows[0][1])

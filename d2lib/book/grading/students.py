@@ -51,8 +51,8 @@ class Submission:
     def modules_for(self, notebook: File) -> dict[str, Path]:
         """The student's Python files, under the names that `notebook` imports them by."""
         found, folder = {}, notebook.parts[:-1]
-        for file in sorted(self.files, key=self.age_of):
-            if file.is_python and file.parts[: len(folder)] == folder:
+        for file in sorted((f for f in self.files if f.is_python), key=self.age_of):
+            if file.parts[: len(folder)] == folder:
                 *packages, name = map(own_name, file.parts[len(folder) :])
                 # Canvas and browsers number a file that comes a second time.
                 parts = [*packages, re.sub(r"(-\d+| ?\(\d+\))?\.py$", "", name)]
@@ -127,7 +127,7 @@ def _is_work(file: File) -> bool:
 def _names_by_place(
     plain: Sequence[File], files: Sequence[File], chapters: Sequence[str]
 ) -> dict[File, Student]:
-    """The first name on a file's path that can be a student's. No other student bears on it."""
+    """The first name on a file's path that can be a student's."""
     top = len(os.path.commonprefix([file.parts[: file.given] for file in files]))
     handed_out = re.compile("|".join(map(re.escape, sorted(chapters, key=len, reverse=True))), re.I)
 
@@ -140,14 +140,15 @@ def _names_by_place(
     for file in plain:
         if file.is_notebook and person(file.name):
             inside[file.parts[:-1]].add(person(file.name).casefold())
+    # The folder that was given is a student's, if it has just one name among its notebooks.
+    has_one_name = len(set().union(*inside.values())) == 1
 
     def student_of(file: File) -> Student:
         parts = file.parts
         folders = [i for i in range(len(parts) - 1) if len(inside[parts[: i + 1]]) < MANY_NAMES]
         own = [len(parts) - 1] * (file.is_notebook or file.is_zip)
         below, given = [i for i in folders if i >= top], [i for i in folders if i == top - 1]
-        # The folder that was given is a student's, if it has just one name among its notebooks.
-        is_theirs = len(set().union(*inside.values())) == 1 and not file.is_named
+        is_theirs = has_one_name and not file.is_named
         order = below + (given + own if is_theirs else own + given)
         names = (person(parts[i]) for i in order)
         return Student(next(filter(None, names), SUFFIX.sub("", parts[-1])))
