@@ -142,6 +142,8 @@ def _names_by_place(
             inside[file.parts[:-1]].add(person(file.name).casefold())
     # The folder that was given is a student's, if it has just one name among its notebooks.
     has_one_name = len(set().union(*inside.values())) == 1
+    # Several numbers side by side are students too, where the path has no name for them.
+    numbers = set(filter(str.isdigit, (SUFFIX.sub("", file.parts[top]) for file in plain)))
 
     def student_of(file: File) -> Student:
         parts = file.parts
@@ -151,6 +153,9 @@ def _names_by_place(
         is_theirs = has_one_name and not file.is_named
         order = below + (given + own if is_theirs else own + given)
         names = (person(parts[i]) for i in order)
+        number, has_name = SUFFIX.sub("", parts[top]), any(person(parts[i]) for i in below + own)
+        if len(numbers) > 1 and number in numbers and not has_name:
+            return Student(number)
         return Student(next(filter(None, names), SUFFIX.sub("", parts[-1])))
 
     return {file: student_of(file) for file in plain}
